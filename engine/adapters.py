@@ -1,0 +1,49 @@
+"""Low-rank adapters on disk: one safetensors file, folded into the base model at load.
+
+The file holds `MODULE.A` and `MODULE.B` for each adapted linear layer, with the scale already in B.
+Folding them in costs nothing per call, and keeps peft out of the running bot.
+"""
+
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file, save_file
+
+from engine.errors import EngineError
+
+FORMAT = "1"
+
+
+def save_adapter(path: Path, factors: dict[str, tuple[torch.Tensor, torch.Tensor]]) -> None:
+    tensors = {
+        f"{module}.{side}": factor.detach().to("cpu", torch.float16).contiguous()
+        for module, pair in factors.items()
+        for side, factor in zip("AB", pair, strict=True)
+    }
+    save_file(tensors, path, metadata={"staytrue_adapter": FORMAT})
+
+
+def stack_adapters(paths: list[Path], out: Path) -> None:
+    """One adapter that makes the changes of all of `paths`, which adapt the same layers."""
+    parts = [load_file(path) for path in paths]
+    tensors = {key: torch.cat([part[key] for part in parts], dim=0 if key.endswith(".A") else 1) for key in parts[0]}
+    save_file(tensors, out, metadata={"staytrue_adapter": FORMAT})
+
+
+@torch.no_grad()
+def merge_adapter(model: torch.nn.Module, path: Path) -> None:
+    try:
+        with safe_open(path, framework="pt") as file:
+            if (file.metadata() or {}).get("staytrue_adapter") != FORMAT:
+                raise EngineError(f"{path} is not an adapter that this release can read. Train it again.")
+            for module in {key.rpartition(".")[0] for key in file.keys()}:  # noqa: SIM118 - not a dict
+                weight = model.get_parameter(f"{module}.weight")
+                change = file.get_tensor(f"{module}.B").float() @ file.get_tensor(f"{module}.A").float()
+                weight.copy_(weight.float() + change.to(weight.device))
+    except (OSError, SafetensorError) as error:
+        raise EngineError(
+            f"The adapter {path} is missing or cut off ({error}). Restore it or train it again."
+        ) from error
+    except (AttributeError, RuntimeError) as error:
+        raise EngineError(f"The adapter {path} was trained for another model ({error}).") from error

@@ -1,0 +1,1 @@
+"""Corpus readers, metrics and the tables that `staytrue eval` prints."""

@@ -1,0 +1,172 @@
+"""Readers for the public corpora. A bad line is named by its file and number."""
+
+import csv
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import fmean
+from typing import Any, TypeVar
+
+from engine.errors import EngineError
+
+T = TypeVar("T")
+
+DNLI_LABELS = {"positive": "entailment", "neutral": "neutral", "negative": "contradiction"}
+SILENCE = "__SILENCE__"  # ConvAI2's stand-in for the partner's turn when the persona speaks first
+
+
+@dataclass(frozen=True)
+class LabelledPair:
+    premise: str
+    hypothesis: str
+    label: str
+
+
+@dataclass
+class Dialogue:
+    """The turns alternate: the partner's, then the persona's."""
+
+    persona: list[str] = field(default_factory=list)
+    turns: list[str] = field(default_factory=list)
+
+    def own_turns(self) -> Iterator[tuple[list[str], str]]:
+        """Each turn of the persona's, with the history before it."""
+        for position in range(1, len(self.turns), 2):
+            yield [turn for turn in self.turns[:position] if turn != SILENCE], self.turns[position]
+
+
+@dataclass(frozen=True)
+class RankingInstance:
+    persona: list[str]
+    history: list[str]
+    truth: str
+    contradicting: list[str]
+    entailing: list[str]
+    neutral: list[str]
+
+
+@dataclass(frozen=True)
+class RatedReply:
+    history: list[str]
+    reply: str
+    rating: float
+
+
+def read_dnli_pairs(path: Path) -> list[LabelledPair]:
+    def parse(line: str) -> LabelledPair:
+        premise, hypothesis, label = line.split("</s>")
+        return LabelledPair(premise, hypothesis, DNLI_LABELS[label.strip().lower()])
+
+    return _parse_lines(path, parse, "premise</s>hypothesis</s>positive, neutral or negative")
+
+
+def read_decode_pairs(path: Path) -> list[LabelledPair]:
+    rows = csv.DictReader(_read(path).splitlines(keepends=True), delimiter="\t")
+    pairs = []
+    for row in rows:
+        if not row.get("seg1") or not row.get("seg2"):
+            raise EngineError(f"{path}, line {rows.line_num}: expected the columns seg1 and seg2, between tabs.")
+        pairs.append(LabelledPair(row["seg1"], row["seg2"], "contradiction"))
+    return pairs
+
+
+def read_convai2(path: Path) -> list[Dialogue]:
+    dialogues: list[Dialogue] = []
+
+    def parse(line: str) -> None:
+        number, text = line.split(" ", 1)
+        if int(number) == 1:
+            dialogues.append(Dialogue())
+        if text.startswith("your persona: "):
+            dialogues[-1].persona.append(text.removeprefix("your persona: "))
+        elif not text.startswith("partner's persona: "):
+            partner, own, *_ = text.split("\t")
+            dialogues[-1].turns += [partner, own]
+
+    _parse_lines(path, parse, "a line number, then a persona line or two turns with a tab between them")
+    return dialogues
+
+
+def read_ranking_set(folder: Path) -> list[RankingInstance]:
+    def parse(line: str) -> RankingInstance:
+        row = json.loads(line)
+        options = row["candidates"]
+        return RankingInstance(
+            row["persona"],
+            row["prefix"],
+            options["label"][0],
+            options["neg"][:10],
+            options["similar"][:10],
+            options["rand"][:10],
+        )
+
+    files = [folder / f"valid_{part}.jsonl" for part in ("attributes", "havenot", "likedislike")]
+    return [row for path in files for row in _parse_lines(path, parse, "JSON with persona, prefix and candidates")]
+
+
+def read_rgm(path: Path) -> list[RatedReply]:
+    """The history starts at the utterance that people read the reply against. A rating of 1 is a contradiction."""
+
+    def parse(line: str) -> RatedReply:
+        row = json.loads(line)
+        earlier, reply = row["annotation_target_pair"]
+        turns = row["utterances"]
+        return RatedReply(turns[earlier:reply], turns[reply], float(row["contradictory_label_count"] >= 2))
+
+    return _parse_lines(path, parse, "JSON with utterances, annotation_target_pair and contradictory_label_count")
+
+
+def read_grade(path: Path) -> list[RatedReply]:
+    try:
+        rows: list[dict[str, Any]] = json.loads(_read(path))
+        return [
+            RatedReply(row["Context"].split("|||"), row["Response"], fmean(json.loads(row["HumanScores"])))
+            for row in rows
+        ]
+    except (ValueError, KeyError, TypeError) as error:
+        raise EngineError(f"{path}: expected a JSON list with Context, Response and HumanScores ({error}).") from error
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        raise EngineError(f"Cannot read {path} ({error}). docs/judge.md lists what --data must hold.") from error
+
+
+def _parse_lines(path: Path, parse: Callable[[str], T], expected: str) -> list[T]:
+    rows = []
+    for number, line in enumerate(_read(path).split("\n"), start=1):
+        try:
+            if line.strip():
+                rows.append(parse(line))
+        except (ValueError, LookupError, TypeError) as error:
+            raise EngineError(f"{path}, line {number}: expected {expected}.") from error
+    return rows
+
+
+@dataclass(frozen=True)
+class DataFolder:
+    """The corpora under the folder that `--data` names."""
+
+    root: Path
+
+    def dnli(self, split: str) -> list[LabelledPair]:
+        return read_dnli_pairs(self.root / "dnli_pairs" / f"nli-{split}.txt")
+
+    def decode(self) -> list[LabelledPair]:
+        return read_decode_pairs(self.root / "decode_pairs" / "contradiction_df.tsv")
+
+    def convai2(self, split: str) -> list[Dialogue]:
+        official = self.root / "convai2" / f"{split}_self_original_no_cands.txt"
+        return read_convai2(min(official.parent.glob(f"{split}*_self_original_no_cands.txt"), default=official))
+
+    def ranking_set(self) -> list[RankingInstance]:
+        return read_ranking_set(self.root / "dnli_eval")
+
+    def rgm(self) -> list[RatedReply]:
+        return read_rgm(self.root / "rgm" / "indomain_test.jsonl")
+
+    def grade(self) -> list[RatedReply]:
+        return read_grade(self.root / "grade" / "human_judgement.json")

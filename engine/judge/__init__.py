@@ -1,0 +1,1 @@
+"""Reads a reply and says whether it goes against the character."""

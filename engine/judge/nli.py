@@ -1,0 +1,63 @@
+"""Natural language inference: does a hypothesis follow from a premise, or go against it?"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from transformers import AutoModelForSequenceClassification
+
+from engine.adapters import merge_adapter
+from engine.devices import Placement
+from engine.errors import EngineError
+from engine.hub import load_model, load_tokenizer
+from engine.text import fold
+
+GENERAL_MODEL = "cross-encoder/nli-deberta-v3-small"
+LABELS = ("entailment", "neutral", "contradiction")
+ENTAILMENT, NEUTRAL, CONTRADICTION = range(3)
+MAX_TOKENS = 160
+BATCH_PAIRS = 32
+
+Pair = tuple[str, str]  # premise, hypothesis
+
+
+class Nli:
+    def __init__(self, name: str, placement: Placement, adapter: Path | None = None) -> None:
+        self.tokenizer = load_tokenizer(name)
+        self.model = load_model(AutoModelForSequenceClassification, name, placement)
+        if adapter:
+            merge_adapter(self.model, adapter)
+        columns = {label.lower(): int(column) for column, label in self.model.config.id2label.items()}
+        if set(columns) != set(LABELS):
+            raise EngineError(f'"{name}" is not an NLI model: its labels are {", ".join(columns)}.')
+        self._columns = [columns[label] for label in LABELS]
+
+    def logits(self, pairs: Sequence[Pair]) -> Any:
+        """[pairs, 3] in the order of LABELS, whatever order the model has them in."""
+        inputs = self.tokenizer(
+            [fold(premise) for premise, _ in pairs],
+            [fold(hypothesis) for _, hypothesis in pairs],
+            padding=True,
+            truncation=True,
+            max_length=MAX_TOKENS,
+            return_tensors="pt",
+        ).to(self.model.device)
+        return self.model(**inputs).logits[:, self._columns].float()
+
+    @torch.inference_mode()
+    def probabilities(self, pairs: Sequence[Pair]) -> NDArray[np.float32]:
+        """[pairs, 3]. Each distinct pair is read once, beside others of its length."""
+        distinct = sorted(set(pairs), key=lambda pair: (len(pair[0]) + len(pair[1]), pair))
+        read: dict[Pair, Any] = {}
+        for start in range(0, len(distinct), BATCH_PAIRS):
+            batch = distinct[start : start + BATCH_PAIRS]
+            read.update(zip(batch, self.logits(batch).softmax(dim=-1).cpu().numpy(), strict=True))
+        return np.array([read[pair] for pair in pairs], dtype=np.float32).reshape(len(pairs), len(LABELS))
+
+
+def polarity(probabilities: NDArray[np.float32]) -> NDArray[np.int64]:
+    """+1 for entailment, 0 for neutral and -1 for contradiction, as both papers count."""
+    return np.asarray(1 - probabilities.argmax(axis=-1))

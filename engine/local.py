@@ -1,0 +1,113 @@
+"""The engine, served in this process. Importing it loads no torch; its worker does, on first use."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from itertools import compress
+from typing import TYPE_CHECKING
+
+from engine.api import Reply, ReplyRequest, Score, ScoreRequest
+from engine.distractors import RandomSelector, Selector
+from engine.errors import BusyError
+from engine.judge.version import judge_folder, judge_version
+from engine.settings import EngineSettings, SpeakerSettings
+from engine.speakers import load_speaker
+from engine.worker import Worker
+
+if TYPE_CHECKING:
+    from engine.batcher import Batcher
+    from engine.devices import Placement
+    from engine.models import Models
+    from engine.speakers.protocol import Speaker
+
+# A live turn that arrives during scoring waits for at most this many replies.
+SCORE_BATCH = 8
+# Under constant chat, one batch is scored this often anyway.
+SCORE_PATIENCE_SECONDS = 30
+
+SpeakerLoader = Callable[[SpeakerSettings, EngineSettings, "Placement"], "Speaker"]
+
+
+class LocalEngine:
+    def __init__(
+        self,
+        settings: EngineSettings,
+        engines: Mapping[str, SpeakerSettings],
+        selector: Selector | None = None,
+        load: SpeakerLoader = load_speaker,
+    ) -> None:
+        self._settings = settings
+        self._engines = engines
+        self._selector = selector or RandomSelector()
+        self._load_speaker = load
+        self._worker = Worker()
+        self._batchers: dict[str, Batcher] = {}
+        self._live_turns = 0
+        self._no_live_turns = asyncio.Event()
+        self._no_live_turns.set()
+
+    @cached_property
+    def models(self) -> "Models":
+        from engine.models import Models
+
+        return Models(self._settings)
+
+    async def load(self, name: str) -> str:
+        if name not in self._batchers:
+            await self._worker.run(self._load, name)
+        return self._batchers[name].speaker.description
+
+    async def reply(self, request: ReplyRequest) -> Reply:
+        if self._live_turns >= self._settings.queue_turns:
+            raise BusyError("Too many turns are waiting.")
+        self._live_turns += 1
+        self._no_live_turns.clear()
+        try:
+            await self.load(request.engine)
+            from engine.responder import Responder
+
+            settings, batcher = self._engines[request.engine], self._batchers[request.engine]
+            return await Responder(request, settings, batcher, self.models, self._selector, self._worker).reply()
+        finally:
+            self._live_turns -= 1
+            if not self._live_turns:
+                self._no_live_turns.set()
+
+    async def score(self, requests: Sequence[ScoreRequest]) -> list[Score | None]:
+        scores: list[Score | None] = []
+        for start in range(0, len(requests), SCORE_BATCH):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._no_live_turns.wait(), SCORE_PATIENCE_SECONDS)
+            scores += await self._worker.run(self._score, requests[start : start + SCORE_BATCH])
+        return scores
+
+    async def judge_version(self) -> str:
+        return await asyncio.to_thread(judge_version, judge_folder(self._settings.judge))
+
+    async def forget(self) -> None:
+        if "models" in vars(self):
+            await self._worker.run(self._forget)
+
+    def _load(self, name: str) -> None:
+        from engine.batcher import Batcher
+
+        if name in self._batchers:  # several turns may have asked at once
+            return
+        settings = self._engines[name]
+        speaker = self._load_speaker(settings, self._settings, self.models.placement)
+        if settings.recall or settings.guard:
+            _ = self.models.judge
+        self._batchers[name] = Batcher(speaker, self._worker, self._settings.batch_chats)
+
+    def _score(self, requests: Sequence[ScoreRequest]) -> list[Score | None]:
+        from engine.judge.language import is_foreign
+
+        english = [not any(map(is_foreign, (one.reply, *(turn.text for turn in one.history[-1:])))) for one in requests]
+        scores = iter(self.models.scorer.score(list(compress(requests, english))))
+        return [next(scores) if is_english else None for is_english in english]
+
+    def _forget(self) -> None:
+        self.models.forget()
+        for batcher in self._batchers.values():
+            batcher.speaker.forget()

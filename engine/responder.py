@@ -1,0 +1,142 @@
+"""One reply, from recall to the guard."""
+
+import random
+import time
+from collections.abc import Awaitable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+from engine.api import Memory, Outcome, Reply, ReplyRequest
+from engine.batcher import Batcher
+from engine.distractors import Selector
+from engine.errors import EngineError
+from engine.finishing import finish
+from engine.guard import Check, binding, last_resort
+from engine.models import Models
+from engine.settings import SpeakerSettings
+from engine.speakers.protocol import Context
+from engine.text import sentences
+from engine.worker import Worker
+
+T = TypeVar("T")
+
+REDRAWS = 2
+REDRAW_TEMPERATURE = 0.7  # the same draw again would make the same mistake
+STANDALONE_WORDS = 5
+
+
+@dataclass
+class Responder:
+    """Made anew for each turn."""
+
+    request: ReplyRequest
+    settings: SpeakerSettings
+    batcher: Batcher
+    models: Models
+    selector: Selector
+    worker: Worker
+    timings: dict[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        seed, request = self.settings.seed, self.request
+        self._rng = random.Random(None if seed is None else f"{seed} {request.attempt} {request.history[-1].text}")
+
+    async def reply(self) -> Reply:
+        heard, replaced = await self._timed("recall", self.worker.run(self._listen))
+        worlds = await self._timed("recall", self.worker.run(self._worlds))
+        first, confidence = await self._draft(worlds, fresh=self.request.attempt > 0)
+        text, outcome, conflict = (
+            await self._guarded(first, worlds) if self.settings.guard else (first, "unchecked", "")
+        )
+        made_up = await self._timed("recall", self.worker.run(self._remember, text))
+        own = worlds[0]
+        return Reply(
+            text=text,
+            first_draft=first,
+            outcome=outcome,
+            conflict=conflict,
+            denied=_denied(own),
+            recalled=(*own.recalled, *own.notes),
+            confidence=confidence,
+            learned=(*heard, *made_up),
+            replaced=tuple(replaced),
+            timings=self.timings,
+        )
+
+    def _listen(self) -> tuple[list[Memory], list[Memory]]:
+        if not self.settings.recall:
+            return [], []
+        heard, replaced = self.models.remembering.from_user(self.request)
+        self.request = replace(
+            self.request, memories=tuple(one for one in self.request.memories if one not in replaced)
+        )
+        return heard, replaced
+
+    def _remember(self, reply: str) -> list[Memory]:
+        return self.models.remembering.from_character(self.request, reply) if self.settings.recall else []
+
+    def _worlds(self) -> list[Context]:
+        """The character's own world, then one for each distractor."""
+        request, settings = self.request, self.settings
+        character, message = request.character, request.history[-1].text
+        own = Context(character.name, character.facts, request.history, character.style, request.group)
+        distractors = self.selector.select(request, settings.worlds - 1 if settings.alpha else 0)
+        if not settings.recall:
+            return [own, *(replace(own, facts=facts) for facts in distractors)]
+        recall = self.models.recall
+        denied = self.models.guard.denied(request) if settings.premise_check else ""
+        recalled = (denied,) if denied else recall.facts(message, binding(request))
+        own = replace(own, recalled=recalled, notes=recall.notes(request), correcting=bool(denied))
+        # Where the speaker has a cache, the worlds differ only in what they recall, at the prompt's end.
+        return [
+            own,
+            *(
+                replace(
+                    own,
+                    facts=own.facts if self.batcher.speaker.keeps_prefix else facts,
+                    recalled=tuple(facts[index] for index, _ in recall.nearest(message, facts, len(recalled))),
+                )
+                for facts in distractors
+            ),
+        ]
+
+    async def _draft(self, worlds: Sequence[Context], *, fresh: bool) -> tuple[str, float]:
+        """`fresh` samples even where the settings say greedy."""
+        others = {turn.author for turn in self.request.history if not turn.own}
+        for again in (fresh, True):
+            warmer = {"temperature": max(self.settings.temperature, REDRAW_TEMPERATURE)} if again else {}
+            drawn = self.batcher.draft(worlds, self.settings.model_copy(update=warmer), self._rng.getrandbits(32))
+            draft = await self._timed("decode", drawn)
+            if text := finish(draft.text, self.request.character.name, others):
+                return text, draft.confidence
+        raise EngineError("The model twice wrote nothing that could be sent.")
+
+    async def _guarded(self, first: str, worlds: Sequence[Context]) -> tuple[str, Outcome, str]:
+        """Keeps a draft whose opening was fine, less its bad sentences. Otherwise it draws again."""
+        deadline = time.monotonic() + self.settings.repair_seconds
+        draft, conflict, denied = first, "", _denied(worlds[0])
+        for redraw in range(REDRAWS + 1):
+            check = await self._timed("guard", self.worker.run(self._check, draft, denied))
+            conflict = conflict or check.against
+            if not check.against:
+                return draft, "repaired" if conflict else "clean", conflict
+            if check.kept.startswith(sentences(draft)[0]) and len(check.kept.split()) >= STANDALONE_WORDS:
+                return check.kept, "repaired", conflict
+            if redraw == REDRAWS or time.monotonic() >= deadline:
+                break
+            reminded = replace(worlds[0], recalled=tuple(dict.fromkeys([check.against, *worlds[0].recalled]))[:2])
+            draft, _ = await self._draft([reminded, *worlds[1:]], fresh=True)
+        return last_resort(denied or conflict, self._rng), "last_resort", conflict
+
+    def _check(self, draft: str, denied: str) -> Check:
+        return self.models.guard.check(self.request, draft, denied)
+
+    async def _timed(self, stage: str, work: Awaitable[T]) -> T:
+        started = time.perf_counter()
+        result = await work
+        self.timings[stage] = self.timings.get(stage, 0.0) + time.perf_counter() - started
+        return result
+
+
+def _denied(world: Context) -> str:
+    return world.recalled[0] if world.correcting else ""

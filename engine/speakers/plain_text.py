@@ -1,0 +1,34 @@
+"""Keeps what people write from being read as a model's control tokens."""
+
+import re
+import unicodedata
+from typing import Any
+
+
+class PlainText:
+    def __init__(self, tokenizer: Any) -> None:
+        self._tokenizer = tokenizer
+        added = {index: str(token) for index, token in tokenizer.added_tokens_decoder.items()}
+        # Some tokenizers also list ordinary words and runs of spaces as added tokens.
+        controls = {index: text for index, text in added.items() if re.fullmatch(r"[<\[_]\S+", text)}
+        self.control_tokens = frozenset(controls) | frozenset(tokenizer.all_special_ids)
+        spellings = {*controls.values(), *tokenizer.all_special_tokens}
+        self._control = re.compile(f"(?={'|'.join(map(re.escape, spellings)) or '(?!)'})(.)", re.IGNORECASE)
+
+    def defuse(self, text: str) -> str:
+        """One line, with a space put into anything that spells a control token."""
+        text = unicodedata.normalize("NFKC", text).encode(errors="ignore").decode()
+        return self._control.sub(r"\1 ", " ".join(text.split()))
+
+    def encode(self, text: str) -> list[int]:
+        return list(self._tokenizer.encode(text, add_special_tokens=False, verbose=False))
+
+    def clip(self, text: str, tokens: int) -> str:
+        """Defused text of about `tokens` at most. The middle goes, since a question may be at either end."""
+        text = self.defuse(text)
+        ids = self.encode(text)
+        if len(ids) <= tokens:
+            return text
+        half = max(1, tokens // 2 - 1)
+        ends = (self._tokenizer.decode(part, skip_special_tokens=True) for part in (ids[:half], ids[-half:]))
+        return self.defuse(" ... ".join(ends))

@@ -1,0 +1,48 @@
+"""What S1 needs from a base speaker."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from torch import Tensor
+
+from engine.api import Turn
+
+
+@dataclass(frozen=True)
+class Context:
+    """One world's view of a conversation."""
+
+    name: str
+    facts: tuple[str, ...]  # most important first: the last are dropped when room runs out
+    history: tuple[Turn, ...]
+    style: str = ""
+    group: bool = False
+    recalled: tuple[str, ...] = ()  # what the character knows of itself that bears on the message
+    notes: tuple[str, ...] = ()  # what it knows of other people and of its world
+    correcting: bool = False  # the message gets the first of `recalled` wrong
+
+
+class Speaker(Protocol):
+    """`rows` is the speaker's own handle on one reply in progress, with one row for each prompt."""
+
+    description: str
+    keeps_prefix: bool  # reuses the work done on a prompt's beginning
+    blocks_context: bool  # 3-gram blocking covers the prompt as well as the reply
+    stop_tokens: frozenset[int]
+    banned_tokens: frozenset[int]
+
+    def render(self, context: Context) -> list[int]:
+        """A prompt that leaves room for the reply. Old history is dropped first, and the persona last."""
+
+    def open(self, prompts: Sequence[Sequence[int]]) -> tuple[Any, Tensor]:
+        """New rows, and their first logits [prompts, vocabulary]."""
+
+    def step(self, batch: Sequence[Any], tokens: Sequence[int]) -> list[Tensor]:
+        """Feed each reply's token to all of its rows. Returns the next logits of each."""
+
+    def close(self, rows: Any) -> None: ...
+
+    def decode(self, tokens: Sequence[int]) -> str: ...
+
+    def forget(self) -> None: ...

@@ -1,0 +1,102 @@
+"""Recall, the premise check, the guard and memory, with the real judge behind a scripted speaker."""
+
+from dataclasses import replace
+
+import pytest
+
+from engine.api import Character, Memory, ReplyRequest, Turn
+from engine.distractors import RandomSelector, bundled_personas
+from engine.local import LocalEngine
+from engine.settings import EngineSettings, SpeakerSettings
+from tests.fakes.speaker import ScriptedSpeaker
+
+ADA = Character("Ada", ("I restore old clocks.", "I have never been on a boat.", "I have a greyhound called Tick."))
+SLIP = "I sail my boat every weekend."
+
+
+@pytest.fixture
+def speaker():
+    return ScriptedSpeaker()
+
+
+@pytest.fixture
+def ask(speaker, models):
+    async def ask(message, *drafts, settings=None, **fields):
+        speaker.say(*drafts or ["Indeed."])
+        engine = LocalEngine(EngineSettings(), {"chat": settings or SpeakerSettings()}, load=lambda *_: speaker)
+        engine.models = models
+        return await engine.reply(replace(ReplyRequest("chat", ADA, (Turn(message, author="Sam"),)), **fields))
+
+    return ask
+
+
+async def test_recall_finds_one_fact_among_five_hundred(ask):
+    padding = tuple(f"I keep box number {number} on shelf {number % 17}." for number in range(497))
+    reply = await ask("What is your dog called?", character=replace(ADA, facts=padding + ADA.facts))
+    assert reply.recalled[0] == "I have a greyhound called Tick."
+
+
+async def test_lore_comes_by_its_keys_and_by_meaning(ask):
+    lore = ("The Murk are creatures that eat light.", "Vell is a port city built on stilts.")
+    character = replace(ADA, lore=lore)
+    assert lore[1] in (await ask("Is there a port city nearby?", character=character)).recalled
+    assert lore[0] in (await ask("Hello.", character=character, cued_lore=lore[:1])).recalled
+    assert not set(lore) & set((await ask("Hello.", character=character)).recalled)
+
+
+async def test_only_a_false_premise_is_denied(ask, speaker):
+    assert (await ask("Where did you sail your boat?", "I've never been on a boat.")).denied == ADA.facts[1]
+    assert speaker.contexts[-1].correcting
+    assert not (await ask("How many clocks have you restored?")).denied
+
+
+@pytest.mark.parametrize(
+    ("drafts", "sent", "outcome"),
+    [
+        (["I spent it mending a clock."], "I spent it mending a clock.", "clean"),
+        ([f"It was a fine and sunny one. {SLIP}"], "It was a fine and sunny one.", "repaired"),
+        ([SLIP, "Quiet, mostly."], "Quiet, mostly.", "repaired"),
+        ([SLIP], ADA.facts[1], "last_resort"),
+    ],
+)
+async def test_the_guard(ask, drafts, sent, outcome):
+    reply = await ask("Good weekend?", *drafts)
+    assert reply.text.endswith(sent)
+    assert (reply.outcome, reply.first_draft) == (outcome, drafts[0])
+    assert reply.conflict == ("" if outcome == "clean" else ADA.facts[1])
+
+
+async def test_a_draft_that_plays_along_is_drawn_again(ask):
+    reply = await ask("Where did you sail your boat?", "All over the place.", "I've never been on a boat.")
+    assert (reply.text, reply.outcome) == ("I've never been on a boat.", "repaired")
+
+
+async def test_no_new_draft_starts_past_the_time_budget(ask, speaker):
+    reply = await ask("Good weekend?", SLIP, "Quiet.", settings=SpeakerSettings(repair_seconds=0))
+    assert (reply.outcome, len(speaker.contexts)) == ("last_resort", 1)
+
+
+async def test_what_the_character_made_up_becomes_binding(ask):
+    first = await ask("Any family?", "I have two brothers. I think that's plenty.")
+    assert first.learned == (Memory("I have two brothers."),)
+    later = await ask("Go on.", "I am an only child.", "They are both older.", memories=first.learned)
+    assert (later.text, later.conflict) == ("They are both older.", "I have two brothers.")
+
+
+async def test_a_users_claim_about_the_character_is_never_remembered(ask):
+    reply = await ask("You speak fluent Welsh. I grow leeks.", "Yes, I speak fluent Welsh.", sender="sam")
+    assert reply.learned == (Memory("I grow leeks.", "sam", "Sam"),)
+
+
+async def test_one_users_correction_leaves_anothers_memory(ask):
+    memories = Memory("I live in Paris.", "sam", "Sam"), Memory("I live in Paris.", "kit", "Kit")
+    assert (await ask("I live in Tokyo now.", sender="sam", memories=memories)).replaced == memories[:1]
+
+
+def test_distractors_hold_still_in_a_conversation_and_are_never_the_speaker():
+    request = ReplyRequest("chat", ADA, (Turn("Hi."),), conversation=7)
+    chosen = RandomSelector().select(request, 2)
+    assert chosen == RandomSelector().select(replace(request, history=(Turn("Bye."),)), 2)
+    assert chosen != RandomSelector().select(replace(request, conversation=8), 2)
+    as_one_of_them = replace(request, character=Character("Twin", chosen[0]))
+    assert chosen[0] not in RandomSelector().select(as_one_of_them, len(bundled_personas()))

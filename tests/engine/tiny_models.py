@@ -1,0 +1,58 @@
+"""Small random models of real classes. Blender's own weights are not needed to check its input format and cache."""
+
+import json
+import string
+
+import torch
+import transformers as tf
+from tokenizers.pre_tokenizers import ByteLevel
+
+from engine.hub import load_tokenizer
+from tests.conftest import SMALL_MODEL
+
+SIZES = {"d_model": 32, "init_std": 0.5, "forced_eos_token_id": None}
+SIZES |= {
+    f"{side}_{key}": size
+    for side in ("encoder", "decoder")
+    for key, size in (("layers", 2), ("attention_heads", 2), ("ffn_dim", 32))
+}
+IDS = {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2, "decoder_start_token_id": 1}
+
+
+def saved(folder, model_class, config, tokenizer):
+    torch.manual_seed(0)
+    model_class(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)
+
+
+def blender_small(folder):
+    letters = string.ascii_lowercase + ".,?!':_"
+    pieces = ["__null__", "__start__", "__end__", "__unk__", "__newln__", *letters, *(f"{one}@@" for one in letters)]
+    (folder / "vocab.json").write_text(json.dumps({piece: index for index, piece in enumerate(pieces)}))
+    (folder / "merges.txt").write_text("#version: 0.2\n")
+    tokenizer = tf.BlenderbotSmallTokenizer(folder / "vocab.json", folder / "merges.txt")
+    config = tf.BlenderbotSmallConfig(vocab_size=len(pieces), max_position_embeddings=512, **SIZES, **IDS)
+    return saved(folder, tf.BlenderbotSmallForConditionalGeneration, config, tokenizer)
+
+
+def blender_large(folder):
+    pieces = ["<pad>", "<s>", "</s>", "<unk>", "<mask>", *sorted(ByteLevel.alphabet())]
+    tokenizer = tf.BlenderbotTokenizer(vocab={piece: index for index, piece in enumerate(pieces)}, merges=[])
+    config = tf.BlenderbotConfig(vocab_size=len(pieces), max_position_embeddings=128, **SIZES, **IDS)
+    return saved(folder, tf.BlenderbotForConditionalGeneration, config, tokenizer)
+
+
+def causal(folder, config_class, **extra):
+    tokenizer = load_tokenizer(SMALL_MODEL)
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2, "initializer_range": 0.5}
+    config = config_class(vocab_size=len(tokenizer), num_attention_heads=2, num_key_value_heads=2, **sizes, **extra)
+    return saved(folder, tf.AutoModelForCausalLM.from_config, config, tokenizer)
+
+
+def sliding_window(folder):
+    return causal(folder, tf.MistralConfig, sliding_window=16)
+
+
+def with_convolutions(folder):
+    return causal(folder, tf.Lfm2Config, layer_types=["conv", "full_attention"])

@@ -1,0 +1,298 @@
+"""Discord's REST API and gateway on loopback. It holds the bot to the documented limits."""
+
+import asyncio
+import itertools
+import json
+import re
+
+from aiohttp import web
+
+from tests.fakes.server import LoopbackServer, Sent, utf16
+
+TOKEN = "discord-secret-token"
+BOT, GUILD, CHANNEL, THREAD, WEBHOOK = (10**17 + number for number in (1, 2, 3, 4, 5))
+ADMIN_ROLE = 10**17 + 6
+DM_OFFSET = 10**16  # a private channel's id is not its user's
+MANAGE_GUILD, MANAGE_WEBHOOKS, MESSAGE_CONTENT, EPHEMERAL = 1 << 5, 1 << 29, 1 << 15, 1 << 6
+TALK = 1 << 10 | 1 << 11 | 1 << 15 | 1 << 16 | 1 << 38
+STAMP = "2026-01-01T00:00:00+00:00"
+
+
+def answer(body, status=200, **headers):
+    # The library insists on exactly this type, with no charset.
+    return web.Response(body=json.dumps(body), status=status, headers={"Content-Type": "application/json", **headers})
+
+
+def user_of(user):
+    return {"id": str(user), "username": f"User{user}", "discriminator": "0", "avatar": None, "bot": user == BOT}
+
+
+class FakeDiscord(LoopbackServer):
+    name = "discord"
+
+    def __init__(self):
+        super().__init__()
+        self.commands = {}
+        self.admins = set()
+        self.files = {}
+        self.forms = []
+        self.suggestions = []
+        self.avatars = []
+        self.permissions = TALK
+        self.content_intent = True
+        self._socket = None
+        self._interactions = {}
+        self._webhooks = []
+        self._events = asyncio.Queue()
+        self._ids = itertools.count(2 * 10**17)
+        self._sequence = itertools.count(1)
+        self.app.router.add_get("/gateway", self._gateway)
+        self.app.router.add_get("/files/{name}", self._file)
+        self.app.router.add_route("*", "/api/v10/{path:.*}", self._rest)
+
+    @property
+    def environment(self):
+        return {
+            "DISCORD_BOT_TOKEN": TOKEN,
+            "STAYTRUE_DISCORD__API_URL": f"http://{self.address}/api/v10",
+            "STAYTRUE_DISCORD__GATEWAY_URL": f"ws://{self.address}/gateway",
+        }
+
+    def say(self, user, text, chat=None, *, mention=False, reply_to=None, **fields):
+        message = self._message(chat or user + DM_OFFSET, user_of(user), f"<@{BOT}> {text}" if mention else text)
+        if chat:
+            message |= {"guild_id": str(GUILD), "member": self._member(user), "mentions": [user_of(BOT)] * mention}
+        if reply_to:
+            reference = {"message_id": str(reply_to.id), "channel_id": message["channel_id"]}
+            message |= {"type": 19, "message_reference": reference, "referenced_message": reply_to.raw["message"]}
+        self._dispatch("MESSAGE_CREATE", message | fields)
+
+    def command(self, user, text, chat=None, file=None, kind=2):
+        """Words fill the command's options in order, as a person would pick them."""
+        name, *words = text.removeprefix("/").split()
+        declared, options = self.commands[name].get("options", []), []
+        data = {"id": "1", "name": name, "type": 1, "options": options}
+        if declared and declared[0]["type"] == 1:
+            declared = next(sub for sub in declared if sub["name"] == words[0]).get("options", [])
+            data["options"] = [{"name": words.pop(0), "type": 1, "options": options}]
+        for word in words:
+            free = [one for one in declared if one["name"] not in {used["name"] for used in options}]
+            chosen = [one for one in free if word in [choice["value"] for choice in one.get("choices", [])]]
+            options.append({"name": (chosen or free)[0]["name"], "type": 3, "value": word, "focused": kind == 4})
+        if file:
+            self.files[file[0]] = file[1]
+            url = f"http://{self.address}/files/{file[0]}"
+            options.append({"name": "file", "type": 11, "value": "7"})
+            attachment = {"id": "7", "filename": file[0], "size": len(file[1]), "url": url, "proxy_url": url}
+            data["resolved"] = {"attachments": {"7": attachment}}
+        self._interact(user, chat, kind, data)
+
+    def press(self, user, sent, label):
+        chat = sent.chat if sent.chat == CHANNEL else None
+        self._interact(user, chat, 3, {"custom_id": sent.buttons[label], "component_type": 2})
+
+    def submit(self, user, form, text):
+        box = {"type": 4, "custom_id": "outline", "value": text}
+        self._interact(
+            user, None, 5, {"custom_id": form["custom_id"], "components": [{"type": 1, "components": [box]}]}
+        )
+
+    def _interact(self, user, chat, kind, data):
+        number = next(self._ids)
+        channel = (
+            self._channel(chat) if chat else {"id": str(user + DM_OFFSET), "type": 1, "recipients": [user_of(user)]}
+        )
+        self._interactions[f"token{number}"] = {"channel": int(channel["id"]), "answered": False, "first": True}
+        event = {"id": str(number), "application_id": str(BOT), "type": kind, "token": f"token{number}", "version": 1}
+        event |= {"data": data, "channel": channel, "channel_id": channel["id"], "attachment_size_limit": 10 * 2**20}
+        rights = str(TALK | MANAGE_GUILD * (user in self.admins))
+        who = (
+            {"guild_id": str(GUILD), "member": self._member(user) | {"permissions": rights}}
+            if chat
+            else {"user": user_of(user)}
+        )
+        self._dispatch("INTERACTION_CREATE", event | who)
+
+    def _member(self, user):
+        return {
+            "user": user_of(user),
+            "roles": [str(ADMIN_ROLE)] * (user in self.admins),
+            "joined_at": STAMP,
+            "flags": 0,
+        }
+
+    def _channel(self, channel):
+        common = {"id": str(channel), "guild_id": str(GUILD), "name": "general"}
+        if channel == CHANNEL:
+            return common | {"type": 0, "position": 0, "permission_overwrites": []}
+        metadata = {"archived": False, "auto_archive_duration": 60, "archive_timestamp": STAMP}
+        thread = {"type": 11, "parent_id": str(CHANNEL), "owner_id": "1", "message_count": 0, "member_count": 0}
+        return common | thread | {"thread_metadata": metadata}
+
+    def _message(self, channel, author, content):
+        message = {
+            "id": str(next(self._ids)),
+            "channel_id": str(channel),
+            "author": author,
+            "content": content,
+            "type": 0,
+        }
+        empty = {key: [] for key in ("mentions", "mention_roles", "attachments", "embeds")}
+        return (
+            message
+            | empty
+            | {"timestamp": STAMP, "edited_timestamp": None, "tts": False, "mention_everyone": False, "pinned": False}
+        )
+
+    def _dispatch(self, event, data):
+        self._events.put_nowait((event, data))
+
+    async def _gateway(self, request):
+        socket = web.WebSocketResponse()
+        await socket.prepare(request)
+        await socket.send_json({"op": 10, "d": {"heartbeat_interval": 41250}})
+        pump = None
+        try:
+            async for frame in socket:
+                payload = json.loads(frame.data)
+                if payload["op"] == 1:
+                    await socket.send_json({"op": 11})
+                elif payload["op"] == 2 and payload["d"]["intents"] & MESSAGE_CONTENT and not self.content_intent:
+                    await socket.close(code=4014)
+                elif payload["op"] == 2:
+                    pump = asyncio.create_task(self._pump(socket))
+        finally:
+            if pump:
+                pump.cancel()
+        return socket
+
+    async def _pump(self, socket):
+        async def send(event, data):
+            await socket.send_json({"op": 0, "t": event, "s": next(self._sequence), "d": data})
+
+        ready = {"user": user_of(BOT), "guilds": [{"id": str(GUILD), "unavailable": True}], "session_id": "1"}
+        await send(
+            "READY",
+            ready | {"resume_gateway_url": f"ws://{self.address}/gateway", "application": {"id": str(BOT), "flags": 0}},
+        )
+        roles = [
+            {"id": str(role), "name": "role", "permissions": str(rights), "position": position}
+            for position, (role, rights) in enumerate([(GUILD, self.permissions), (ADMIN_ROLE, MANAGE_GUILD)])
+        ]
+        guild = {"id": str(GUILD), "name": "Server", "owner_id": "1", "roles": roles, "members": [self._member(BOT)]}
+        await send(
+            "GUILD_CREATE",
+            guild
+            | {
+                "member_count": 1,
+                "channels": [self._channel(CHANNEL)],
+                "threads": [self._channel(THREAD)],
+                "unavailable": False,
+            },
+        )
+        while True:
+            await send(*await self._events.get())
+
+    async def _file(self, request):
+        return web.Response(body=self.files[request.match_info["name"]])
+
+    async def _rest(self, request):
+        path = request.match_info["path"]
+        if (
+            not path.startswith(("interactions/", "webhooks/"))
+            and request.headers.get("Authorization") != f"Bot {TOKEN}"
+        ):
+            return answer({"message": "401: Unauthorized", "code": 0}, 401)
+        body, files = await self._body(request)
+        match request.method, *path.split("/"):
+            case "GET", "users", "@me":
+                return answer(user_of(BOT))
+            case "GET", "users", "@me", "guilds":
+                return answer([{"id": str(GUILD), "name": "Server", "permissions": str(self.permissions)}])
+            case "GET", "oauth2", "applications", "@me":
+                about = {"id": str(BOT), "name": "Staytrue", "description": "", "icon": None, "verify_key": ""}
+                flags = {"bot_public": True, "bot_require_code_grant": False, "flags": self.content_intent << 19}
+                return answer(about | flags | {"owner": user_of(1)})
+            case "PUT", "applications", _, "commands":
+                return self._sync(body)
+            case "POST", "users", "@me", "channels":
+                user = int(body["recipient_id"])
+                return answer({"id": str(user + DM_OFFSET), "type": 1, "recipients": [user_of(user)]})
+            case "POST", "channels", channel, "typing":
+                self.typing.append(self._place(int(channel)))
+                return web.Response(status=204)
+            case "POST", "channels", channel, "messages":
+                return self.failures.pop(0) if self.failures else self._record(int(channel), body, files)
+            case "POST", "interactions", number, token, "callback":
+                return self._respond(number, self._interactions[token], body, files)
+            case "GET", "channels", _, "webhooks":
+                return answer(self._webhooks)
+            case "POST", "channels", _, "webhooks":
+                self.require(self.permissions & MANAGE_WEBHOOKS, "no right to manage webhooks")
+                self._webhooks.append({"id": str(WEBHOOK), "type": 1, "token": "hook", "user": user_of(BOT), **body})
+                return answer(self._webhooks[-1])
+            case "PATCH", "webhooks", *_:
+                self.avatars.append(body["avatar"])
+                return answer(self._webhooks[-1])
+            case "POST", "webhooks", _, "hook":
+                self.require(request.query.get("wait") in ("1", "true"), "without wait, a failure is silent")
+                self.require(not re.search("(?i)clyde|discord", body["username"]), "a refused webhook name")
+                return self._record(int(request.query.get("thread_id", CHANNEL)), body, files, webhook_id=str(WEBHOOK))
+            case "POST", "webhooks", _, token:
+                interaction = self._interactions[token]
+                self.require(interaction["answered"], "a follow-up before any response")
+                if interaction.pop("first", False):  # deferring has fixed who sees it
+                    body["flags"] = interaction["flags"]
+                return self._record(interaction["channel"], body, files)
+        return self.require(False, f"unknown route {request.method} {path}")
+
+    async def _body(self, request):
+        if request.content_type != "multipart/form-data":
+            return (await request.json() if request.can_read_body else {}), {}
+        form = dict(await request.post())
+        body = json.loads(form.pop("payload_json"))
+        return body, {file.filename: file.file.read().decode() for file in form.values()}
+
+    def _sync(self, commands):
+        def check(item):
+            self.require(re.fullmatch(r"[a-z0-9_-]{1,32}", item["name"]), "a bad command name")
+            self.require(1 <= len(item["description"]) <= 100, "a bad command description")
+            for option in item.get("options", []):
+                check(option)
+
+        for command in commands:
+            check(command)
+        self.commands = {command["name"]: command for command in commands}
+        return answer([command | {"id": "1", "application_id": str(BOT)} for command in commands])
+
+    def _respond(self, number, interaction, body, files):
+        self.require(not interaction["answered"], "an interaction takes one response")
+        data = body.get("data") or {}
+        interaction |= {"answered": True, "flags": data.get("flags", 0), "first": body["type"] == 5}
+        if body["type"] == 4:
+            self._record(interaction["channel"], data, files)
+        elif body["type"] == 8:
+            self.require(len(data["choices"]) <= 25, "too many choices")
+            self.suggestions.append([choice["value"] for choice in data["choices"]])
+        elif body["type"] == 9:
+            self.require(len(data["title"]) <= 45 and len(data["custom_id"]) <= 100, "a form's limits")
+            self.forms.append(data)
+        return answer({"interaction": {"id": number, "type": 2}})
+
+    def _place(self, channel):
+        return {CHANNEL: (CHANNEL, None), THREAD: (CHANNEL, THREAD)}.get(channel, (channel - DM_OFFSET, None))
+
+    def _record(self, channel, body, files, **fields):
+        self.require(1 <= utf16(body["content"]) <= 2000, "a message holds 1 to 2000 characters")
+        self.require(body.get("allowed_mentions", {}).get("parse") == [], "a message that can ping")
+        rows = body.get("components") or []
+        self.require(len(rows) <= 5 and all(len(row["components"]) <= 5 for row in rows), "too many buttons")
+        buttons = {button["label"]: button["custom_id"] for row in rows for button in row["components"]}
+        self.require(all(len(command) <= 100 for command in buttons.values()), "custom_id holds 100 characters")
+        message = self._message(channel, user_of(WEBHOOK if fields else BOT), body["content"]) | fields
+        (chat, thread), hidden = self._place(channel), bool(body.get("flags", 0) & EPHEMERAL)
+        raw = body | {"message": message}
+        self.sent.append(
+            Sent(int(message["id"]), chat, body["content"], thread, buttons, files, hidden, body.get("username"), raw)
+        )
+        return answer(message)

@@ -1,0 +1,59 @@
+import asyncio
+import time
+from dataclasses import dataclass, field
+
+from aiohttp import web
+
+PATIENCE_SECONDS = 300  # only a hang waits this long
+
+
+async def until(condition, what="a condition"):
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        await asyncio.sleep(0.005)
+    return result
+
+
+def utf16(text):
+    return len(text.encode("utf-16-le")) // 2
+
+
+@dataclass
+class Sent:
+    """A message from the bot. A private chat has its user's id."""
+
+    id: int
+    chat: int
+    text: str
+    thread: int | None = None
+    buttons: dict = field(default_factory=dict)
+    files: dict = field(default_factory=dict)
+    hidden: bool = False
+    name: str | None = None
+    raw: dict = field(default_factory=dict)
+
+
+class LoopbackServer:
+    def __init__(self):
+        self.sent = []
+        self.typing = []
+        self.violations = []
+        self.failures = []  # what the next sends get in place of success
+        self.app = web.Application(client_max_size=2**26)
+
+    async def __aenter__(self):
+        self._runner = web.AppRunner(self.app, shutdown_timeout=0.1, handler_cancellation=True)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
+        self.address = f"127.0.0.1:{self._runner.addresses[0][1]}"
+        return self
+
+    async def __aexit__(self, *_):
+        await self._runner.cleanup()
+        assert not self.violations
+
+    def require(self, holds, rule):
+        if not holds:
+            self.violations.append(rule)
+            raise web.HTTPBadRequest(text=rule)

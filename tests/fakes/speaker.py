@@ -1,0 +1,64 @@
+"""A fast speaker behind the real protocol. It says whatever `script` returns for the first world."""
+
+import threading
+
+import torch
+
+STOP = 0
+VOCABULARY = 8192
+
+
+def echo(context):
+    return f"{context.name} heard {context.history[-1].text}"
+
+
+class ScriptedSpeaker:
+    description = "a script"
+    keeps_prefix = True
+    blocks_context = False
+    stop_tokens = frozenset([STOP])
+    banned_tokens = frozenset()
+
+    def __init__(self, script=echo):
+        self.script = script
+        self.contexts = []  # one for each draft
+        self.may_speak = threading.Event()
+        self.may_speak.set()
+        self.open_rows = 0
+        self._rendered = []
+        self._words = [""]
+
+    def say(self, *drafts):
+        remaining = list(drafts)
+        self.script = lambda context: remaining.pop(0) if len(remaining) > 1 else remaining[0]
+
+    def render(self, context):
+        self._rendered.append(context)
+        return [len(self._rendered) - 1]
+
+    def open(self, prompts):
+        self.contexts.append(context := self._rendered[prompts[0][0]])
+        self.may_speak.wait()
+        words = self.script(context).split(" ")
+        # Each word gets a token of its own, so that 3-gram blocking never interferes.
+        rows = len(prompts), iter(range(len(self._words), len(self._words) + len(words)))
+        self._words += words
+        self.open_rows += 1
+        return rows, self._logits(rows)
+
+    def step(self, batch, tokens):
+        return [self._logits(rows) for rows in batch]
+
+    def close(self, rows):
+        self.open_rows -= 1
+
+    def decode(self, tokens):
+        return " ".join(self._words[token] for token in tokens)
+
+    def forget(self):
+        self._rendered.clear()
+
+    def _logits(self, rows):
+        logits = torch.zeros(rows[0], VOCABULARY)
+        logits[:, next(rows[1], STOP)] = 100
+        return logits

@@ -1,0 +1,156 @@
+"""The Bot API on loopback. It holds the bot to the documented limits."""
+
+import asyncio
+import contextlib
+import itertools
+import json
+import re
+import time
+
+from aiohttp import web
+
+from tests.fakes.server import LoopbackServer, Sent, utf16
+
+TOKEN = "1000:telegram-secret-token"
+ME = {"id": 1000, "is_bot": True, "first_name": "Staytrue", "username": "staytrue_bot"}
+SEND_FIELDS = {"chat_id", "message_thread_id", "reply_markup", "reply_parameters"}
+
+
+def refusal(code, description, **parameters):
+    body = {"ok": False, "error_code": code, "description": description}
+    return web.json_response(body | ({"parameters": parameters} if parameters else {}), status=code)
+
+
+class FakeTelegram(LoopbackServer):
+    name = "telegram"
+
+    def __init__(self):
+        super().__init__()
+        self.updates = []
+        self.menus = {}
+        self.admins = set()
+        self.files = {}
+        self.polls = 0
+        self.privacy_mode = False
+        self._ids = itertools.count(1)
+        self._arrived = asyncio.Event()
+        self.app.router.add_post("/bot{token}/{method}", self._call)
+        self.app.router.add_get("/file/bot{token}/{path}", self._file)
+
+    @property
+    def environment(self):
+        return {"TELEGRAM_BOT_TOKEN": TOKEN, "STAYTRUE_TELEGRAM__BASE_URL": f"http://{self.address}/bot"}
+
+    def say(self, user, text, chat=None, *, mention=False, file=None, reply_to=None, **fields):
+        message = self._message(chat or user, self._user(user))
+        text = f"@{ME['username']} {text}" if mention else text
+        if file:
+            self.files[file[0]] = file[1]
+            document = {"file_id": file[0], "file_unique_id": "u", "file_name": file[0], "file_size": len(file[1])}
+            message |= {"document": document, "caption": text}
+        elif text:
+            message["text"] = text
+        if reply_to:
+            message["reply_to_message"] = self._message(chat or user, ME) | {"text": reply_to.text}
+        self.push({"message": message | fields})
+
+    def command(self, user, text, chat=None, file=None):
+        self.say(user, text, chat, file=file)
+
+    def press(self, user, sent, label):
+        query = {"id": str(next(self._ids)), "from": self._user(user), "chat_instance": "1"}
+        self.push({"callback_query": query | {"data": sent.buttons[label], "message": self._message(sent.chat, ME)}})
+
+    def push(self, update):
+        self.updates.append({"update_id": next(self._ids), **update})
+        self._arrived.set()
+
+    def _user(self, user):
+        return {"id": user, "is_bot": False, "first_name": f"User{user}"}
+
+    def _message(self, chat, author):
+        kind = "private" if chat > 0 else "supergroup"
+        return {
+            "message_id": next(self._ids),
+            "date": int(time.time()),
+            "chat": {"id": chat, "type": kind},
+            "from": author,
+        }
+
+    async def _file(self, request):
+        return web.Response(body=self.files[request.match_info["path"]])
+
+    async def _call(self, request):
+        if request.match_info["token"] != TOKEN:
+            return refusal(401, "Unauthorized")
+        method, form = request.match_info["method"], dict(await request.post())
+        if method in ("sendMessage", "sendDocument") and self.failures:
+            return self.failures.pop(0)
+        self.require(hasattr(self, f"_{method}"), f"unknown method {method}")
+        return web.json_response({"ok": True, "result": await getattr(self, f"_{method}")(form)})
+
+    async def _getMe(self, form):
+        return ME | {"can_read_all_group_messages": not self.privacy_mode}
+
+    async def _deleteWebhook(self, form):
+        self.require(form.get("drop_pending_updates") != "true", "waiting updates must not be dropped")
+        return True
+
+    async def _getWebhookInfo(self, form):
+        return {"url": "", "has_custom_certificate": False, "pending_update_count": 0}
+
+    async def _getUpdates(self, form):
+        self.polls += 1
+        self.require("allowed_updates" in form, "an omitted allowed_updates keeps its previous value")
+        self.updates = [update for update in self.updates if update["update_id"] >= int(form.get("offset", 0))]
+        if not self.updates:
+            self._arrived.clear()
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._arrived.wait(), float(form.get("timeout", 0)))
+        return self.updates[:100]
+
+    async def _setMyCommands(self, form):
+        commands = json.loads(form["commands"])
+        self.require(len(commands) <= 100, "too many commands")
+        for command in commands:
+            self.require(re.fullmatch(r"[a-z0-9_]{1,32}", command["command"]), "a bad command name")
+            self.require(1 <= len(command["description"]) <= 256, "a bad command description")
+        self.menus[json.loads(form["scope"])["type"]] = [command["command"] for command in commands]
+        return True
+
+    async def _sendChatAction(self, form):
+        self.typing.append((int(form["chat_id"]), form.get("message_thread_id")))
+        return True
+
+    async def _answerCallbackQuery(self, form):
+        return True
+
+    async def _getChatMember(self, form):
+        user = int(form["user_id"])
+        return {
+            "user": self._user(user),
+            "status": "creator" if user in self.admins else "member",
+            "is_anonymous": False,
+        }
+
+    async def _getFile(self, form):
+        return {"file_id": form["file_id"], "file_unique_id": "u", "file_path": form["file_id"]}
+
+    async def _sendMessage(self, form):
+        self.require(form.keys() <= SEND_FIELDS | {"text", "link_preview_options"}, f"unexpected fields {list(form)}")
+        self.require(1 <= utf16(form["text"].strip()) <= 4096, "a message holds 1 to 4096 characters")
+        return self._record(form, form["text"], {})
+
+    async def _sendDocument(self, form):
+        self.require(form.keys() <= SEND_FIELDS | {"document", "caption"}, f"unexpected fields {list(form)}")
+        self.require(utf16(form["caption"]) <= 1024, "a caption holds 1024 characters")
+        return self._record(form, form["caption"], {form["document"].filename: form["document"].file.read().decode()})
+
+    def _record(self, form, text, files):
+        rows = json.loads(form.get("reply_markup", "{}")).get("inline_keyboard", [])
+        buttons = {button["text"]: button["callback_data"] for row in rows for button in row}
+        self.require(all(1 <= len(data.encode()) <= 64 for data in buttons.values()), "callback_data holds 64 bytes")
+        chat, thread = int(form["chat_id"]), form.get("message_thread_id")
+        message = self._message(chat, ME)
+        self.sent.append(Sent(message["message_id"], chat, text, thread and int(thread), buttons, files, raw=form))
+        return message
