@@ -1,0 +1,1 @@
+"""Alembic revisions, applied at start. docs/architecture.md says how to add one."""

@@ -1,0 +1,169 @@
+"""The tables. Times are seconds since the epoch. Users and chats have ids such as `telegram:123`.
+
+A private chat has the id of its user. Whatever people wrote, or the character wrote back, is `Secret`.
+"""
+
+from typing import Any, ClassVar
+
+from sqlalchemy import JSON, Double, ForeignKey, Index, MetaData
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+from storage.cipher import Secret
+
+# Ids appear in buttons and stored reports, so SQLite must never hand a deleted one out again.
+NEVER_REUSE_IDS = {"sqlite_autoincrement": True}
+
+
+class Base(DeclarativeBase):
+    type_annotation_map: ClassVar[dict[Any, Any]] = {float: Double}
+    metadata = MetaData(
+        naming_convention={
+            "ix": "ix_%(column_0_N_label)s",
+            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "pk": "pk_%(table_name)s",
+        }
+    )
+
+
+class StateRow(Base):
+    __tablename__ = "state"
+    key: Mapped[str] = mapped_column(primary_key=True)
+    value: Mapped[str]
+
+
+class UserRow(Base):
+    __tablename__ = "users"
+    id: Mapped[str] = mapped_column(primary_key=True)
+    owner: Mapped[bool] = mapped_column(default=False)
+    blocked: Mapped[bool] = mapped_column(default=False)
+
+
+class PersonaRow(Base):
+    __tablename__ = "personas"
+    id: Mapped[int] = mapped_column(primary_key=True)
+    slug: Mapped[str] = mapped_column(unique=True)
+    listed: Mapped[bool] = mapped_column(default=True)  # not so once deleted, or when only being tried out
+
+
+class PersonaVersionRow(Base):
+    __tablename__ = "persona_versions"
+    __table_args__ = (Index(None, "persona_id", "number", unique=True),)
+    id: Mapped[int] = mapped_column(primary_key=True)
+    persona_id: Mapped[int] = mapped_column(ForeignKey("personas.id"))
+    number: Mapped[int]
+    name: Mapped[str]
+    created_at: Mapped[float]
+    document: Mapped[str]
+    avatar: Mapped[bytes | None]
+
+
+class ChatRow(Base):
+    __tablename__ = "chats"
+    id: Mapped[str] = mapped_column(primary_key=True)
+    platform: Mapped[str]
+    private: Mapped[bool]
+    mode: Mapped[str] = mapped_column(default="addressed")
+    # The persona that the chat knows it is talking to.
+    announced_persona_id: Mapped[int | None] = mapped_column(ForeignKey("personas.id"))
+
+
+class ChoiceRow(Base):
+    __tablename__ = "choices"
+    scope: Mapped[str] = mapped_column(primary_key=True)  # a chat, a server or "default"
+    persona_id: Mapped[int] = mapped_column(ForeignKey("personas.id"))
+    locked: Mapped[bool]
+
+
+class ConversationRow(Base):
+    __tablename__ = "conversations"
+    __table_args__ = (Index(None, "chat_id", "thread", "persona_id"), NEVER_REUSE_IDS)
+    id: Mapped[int] = mapped_column(primary_key=True)
+    chat_id: Mapped[str] = mapped_column(ForeignKey("chats.id", ondelete="CASCADE"))
+    thread: Mapped[str]
+    persona_id: Mapped[int] = mapped_column(ForeignKey("personas.id"))
+    closed: Mapped[bool] = mapped_column(default=False)
+    length: Mapped[int] = mapped_column(default=0)  # the next message's position
+
+
+class MessageRow(Base):
+    __tablename__ = "messages"
+    __table_args__ = (Index(None, "conversation_id", "position"), NEVER_REUSE_IDS)
+    id: Mapped[int] = mapped_column(primary_key=True)
+    conversation_id: Mapped[int] = mapped_column(ForeignKey("conversations.id", ondelete="CASCADE"))
+    position: Mapped[int]
+    user_id: Mapped[str] = mapped_column(ForeignKey("users.id"), index=True)  # who wrote it, or whom it answers
+    own: Mapped[bool]  # the character wrote it
+    undone: Mapped[bool] = mapped_column(default=False)
+    created_at: Mapped[float] = mapped_column(index=True)
+    author: Mapped[str] = mapped_column(Secret)
+    text: Mapped[str] = mapped_column(Secret)
+
+
+class ReplyRow(Base):
+    """How a reply was made and judged. Its figures stay when retention takes its text."""
+
+    __tablename__ = "replies"
+    __table_args__ = (NEVER_REUSE_IDS,)
+    id: Mapped[int] = mapped_column(primary_key=True)
+    message_id: Mapped[int | None] = mapped_column(ForeignKey("messages.id", ondelete="SET NULL"), index=True)
+    prompt_id: Mapped[int | None] = mapped_column(ForeignKey("messages.id", ondelete="SET NULL"), index=True)
+    chat_id: Mapped[str] = mapped_column(ForeignKey("chats.id", ondelete="CASCADE"), index=True)
+    user_id: Mapped[str] = mapped_column(ForeignKey("users.id"), index=True)
+    persona_version_id: Mapped[int] = mapped_column(ForeignKey("persona_versions.id"))
+    engine: Mapped[str]
+    created_at: Mapped[float] = mapped_column(index=True)
+    seconds: Mapped[float]
+    timings: Mapped[dict[str, float]] = mapped_column(JSON)
+    outcome: Mapped[str]
+    trace: Mapped[str | None] = mapped_column(Secret)  # JSON: the first draft, what was recalled, and so on
+
+    judge_version: Mapped[str | None] = mapped_column(index=True)  # None until the judge has read it
+    c: Mapped[int | None]
+    ue: Mapped[int | None]
+    ue_pairs: Mapped[int | None]
+    contradiction: Mapped[float | None]  # None after that too, if it is not in English
+    flagged: Mapped[bool] = mapped_column(default=False)
+    against: Mapped[str | None] = mapped_column(Secret)
+    against_fact: Mapped[bool] = mapped_column(default=False)
+    second_flagged: Mapped[bool] = mapped_column(default=False)
+    second_against: Mapped[str | None] = mapped_column(Secret)
+    slipped: Mapped[bool | None]  # an admin's verdict
+
+
+class MemoryRow(Base):
+    __tablename__ = "memories"
+    __table_args__ = (NEVER_REUSE_IDS,)
+    id: Mapped[int] = mapped_column(primary_key=True)
+    conversation_id: Mapped[int] = mapped_column(ForeignKey("conversations.id", ondelete="CASCADE"), index=True)
+    message_id: Mapped[int] = mapped_column(ForeignKey("messages.id", ondelete="CASCADE"), index=True)
+    # Kept, so that undoing a correction brings the earlier memory back.
+    replaced_by_id: Mapped[int | None] = mapped_column(ForeignKey("messages.id", ondelete="SET NULL"), index=True)
+    about: Mapped[str]  # a user's id; empty for the character
+    name: Mapped[str] = mapped_column(Secret)
+    text: Mapped[str] = mapped_column(Secret)
+
+
+class InboxRow(Base):
+    __tablename__ = "inbox"
+    __table_args__ = (Index(None, "state", "chat_id"), NEVER_REUSE_IDS)
+    id: Mapped[int] = mapped_column(primary_key=True)
+    key: Mapped[str] = mapped_column(unique=True)  # the same each time that a platform delivers the message
+    chat_id: Mapped[str]
+    user_id: Mapped[str] = mapped_column(index=True)
+    state: Mapped[str]
+    received_at: Mapped[float]
+    message_id: Mapped[int | None]  # set once it is in the history
+    payload: Mapped[str | None] = mapped_column(Secret)  # dropped once it is settled
+
+
+class OutboxRow(Base):
+    """Deleted once it is delivered."""
+
+    __tablename__ = "outbox"
+    __table_args__ = (NEVER_REUSE_IDS,)
+    id: Mapped[int] = mapped_column(primary_key=True)
+    chat_id: Mapped[str] = mapped_column(index=True)
+    user_id: Mapped[str | None]  # whom it answers; None if it may quote anyone
+    created_at: Mapped[float]
+    payload: Mapped[str] = mapped_column(Secret)

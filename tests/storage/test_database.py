@@ -1,0 +1,104 @@
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.runtime.migration import MigrationContext
+from sqlalchemy import create_engine
+from sqlalchemy.exc import IntegrityError
+
+from storage.cipher import new_key
+from storage.database import Database
+from storage.errors import StorageError
+from storage.models import Base
+
+USER = "terminal:kit"
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "data" / "staytrue.db"
+
+
+def opened(path, key=None):
+    return closing(Database(f"sqlite:///{path}", key))
+
+
+def fill(db, messages=1):
+    with db.transaction() as store:
+        persona = store.personas.add_version("ada", "Ada", "{}", None)
+        store.users.ensure(USER)
+        store.chats.ensure(USER, private=True)
+        conversation = store.conversations.open(USER, "", persona.persona_id)
+        ids = [store.conversations.append(conversation, USER, "xyzzy", f"xyzzy {n}") for n in range(messages)]
+        store.memories.add(conversation, ids[0], "xyzzy", USER, "xyzzy")
+        store.inbox.add("key", USER, USER, "turn", "xyzzy")
+        store.outbox.add(USER, USER, "xyzzy")
+        return ids
+
+
+def on_disk(path):
+    return b"".join(file.read_bytes() for file in path.parent.iterdir())
+
+
+def test_the_migrations_give_the_models_schema(path):
+    with opened(path), create_engine(f"sqlite:///{path}").connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
+        assert connection.exec_driver_sql("PRAGMA journal_mode").scalar() == "wal"
+
+
+def test_foreign_keys_hold_right_after_a_migration(path):
+    with opened(path) as db, pytest.raises(IntegrityError), db.transaction() as store:
+        store.conversations.open("no such chat", "", 1)
+
+
+def test_a_newer_or_foreign_file_is_refused_untouched(path):
+    with opened(path), closing(sqlite3.connect(path)) as raw, raw:
+        raw.execute("UPDATE alembic_version SET version_num = 'future'")
+    for content, cause in ((path.read_bytes(), "newer Staytrue"), (b"Dear diary, " * 99, "not a database")):
+        path.write_bytes(content)
+        with pytest.raises(StorageError, match=cause):
+            opened(path)
+        assert path.read_bytes() == content
+
+
+def test_two_processes_that_read_and_then_write_lose_nothing(path):
+    def count(db):
+        for _ in range(50):
+            with db.transaction() as store:
+                store.state.set("n", str(int(store.state.get("n") or 0) + 1))
+
+    with opened(path) as first, opened(path) as second, ThreadPoolExecutor() as pool:
+        list(pool.map(count, (first, second)))
+        with first.snapshot() as store:
+            assert store.state.get("n") == "100"
+
+
+def test_history_is_bounded_and_its_start_moves_in_blocks(path):
+    with opened(path) as db:
+        ids = fill(db, 300)
+        with db.snapshot() as store:
+            histories = [store.conversations.history(through) for through in ids]
+    assert max(map(len, histories)) == 96
+    assert len({history[0].id for history in histories}) == 6
+
+
+@pytest.mark.parametrize("from_the_start", [True, False])
+def test_an_encrypted_database_shows_no_text_and_needs_its_key(path, from_the_start):
+    key = new_key()
+    with opened(path, key if from_the_start else None) as db:
+        (message,) = fill(db)
+    with opened(path, key) as db:
+        assert db.encrypted == from_the_start == (b"xyzzy" not in on_disk(path))
+        if not from_the_start:
+            db.encrypt(key)
+        assert b"xyzzy" not in on_disk(path)
+    before = path.read_bytes()
+    for wrong, cause in ((None, "is not set"), (new_key(), "not the key"), ("hunter2", "not a key")):
+        with pytest.raises(StorageError, match=cause):
+            opened(path, wrong)
+    assert path.read_bytes() == before
+    with opened(path, key) as db, db.snapshot() as store:
+        assert store.conversations.message(message).text == "xyzzy 0"
+        assert store.outbox.first(USER).payload == "xyzzy"
