@@ -1,0 +1,1 @@
+"""The application: platforms, commands, sessions and reports."""

@@ -1,0 +1,48 @@
+"""The `staytrue` command. Each subcommand is one module, imported only when it is used."""
+
+import sys
+import traceback
+from importlib import import_module
+from typing import Any
+
+import click
+
+from bot.cli.options import config_option, secrets_in_use
+from bot.errors import UserError
+from bot.logs import redact
+from engine.errors import EngineError
+from storage.errors import StorageError
+
+COMMANDS = ("run", "chat", "init", "doctor", "persona", "report", "judge", "db", "eval", "train")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> Any:
+        return import_module(f"{__name__}.{cmd_name}").command if cmd_name in COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (UserError, EngineError, StorageError) as error:
+            raise click.ClickException(redact(str(error), secrets_in_use())) from None
+        except OSError as error:
+            if not error.filename:
+                raise
+            raise click.ClickException(f"{error.filename}: {error.strerror}.") from None
+
+
+@click.group(cls=_Commands)
+@click.version_option(package_name="staytrue")
+@config_option
+def cli() -> None:
+    """A character bot for Telegram and Discord that stays in character."""
+
+
+def main() -> None:
+    try:
+        cli(prog_name="staytrue")
+    except Exception:
+        sys.exit(redact(traceback.format_exc(), secrets_in_use()))

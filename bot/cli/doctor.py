@@ -1,0 +1,101 @@
+import asyncio
+import time
+from collections.abc import Awaitable
+
+import click
+
+from bot.app import open_database
+from bot.cli.options import config_option, current_config, engine_option, secrets_in_use
+from bot.errors import UserError
+from bot.logs import redact
+from bot.platforms import services_for
+from bot.platforms.protocol import Finding, Service
+from bot.services import Services
+from bot.settings import KEY_VARIABLE, TOKEN_VARIABLES, Config
+from engine.api import Character, ReplyRequest, Turn
+from engine.errors import EngineError
+from engine.local import LocalEngine
+from storage.errors import StorageError
+
+PLATFORM_SECONDS = 30
+COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
+TEST_CHARACTER = Character("Ada", ("I restore old clocks.", "I have never been on a boat."))
+TEST_QUESTION = "What do you do for a living?"
+
+
+@click.command("doctor")
+@engine_option
+@config_option
+def command(engine: str | None) -> None:
+    """Check tokens, platform settings, the database and the device, and get one real reply."""
+    config = current_config()
+    if not asyncio.run(_examine(config, config.settings.engine_named(engine) if engine else None)):
+        raise SystemExit(1)
+
+
+async def _examine(config: Config, engine_name: str | None) -> bool:
+    """True if nothing is broken."""
+    platforms, levels = services_for(config), []
+
+    async def section(title: str, check: Awaitable[list[Finding]]) -> None:
+        try:
+            findings = await check
+        except (UserError, EngineError, StorageError, OSError) as error:
+            findings = [Finding("problem", str(error))]
+        for finding in findings:
+            levels.append(finding.level)
+            level = click.style(f"{finding.level:8}", fg=COLOURS[finding.level])
+            click.echo(f"{level}{title}: {redact(finding.text, secrets_in_use())}")
+
+    async def database() -> list[Finding]:
+        nonlocal engine_name
+        with open_database(config) as db, db.snapshot() as store:
+            services = Services(config, db, engine, {})
+            engine_name = engine_name or services.engine_name(store)
+            findings = [Finding("ok", f"{db.path}, {'encrypted' if db.encrypted else 'not encrypted'}.")]
+            if not db.encrypted:
+                first = "" if config.key else f"Set {KEY_VARIABLE} (`staytrue init` makes one). "
+                findings.append(
+                    Finding("warning", f"Both platforms' terms ask for encryption. {first}Run `staytrue db encrypt`.")
+                )
+            if platforms and not services.owners(store):
+                findings.append(
+                    Finding("warning", "The bot has no owner. `staytrue run` logs a code to send with /claim.")
+                )
+            return findings
+
+    engine = LocalEngine(config.settings.engine, config.settings.engines)
+    for name, variable in TOKEN_VARIABLES.items():
+        await section(name.title(), _platform(platforms.get(name), variable))
+    await section("Database", database())
+    await section("Engine", _engine(engine, engine_name or config.settings.engine.default))
+    return "problem" not in levels
+
+
+async def _platform(platform: Service | None, variable: str) -> list[Finding]:
+    if platform is None:
+        return [Finding("ok", f"Off, because {variable} is not set.")]
+    try:
+        return await asyncio.wait_for(platform.examine(), PLATFORM_SECONDS)
+    except UserError:
+        raise
+    except Exception as error:
+        cause = str(error) or type(error).__name__
+        return [
+            Finding(
+                "problem", f"It cannot be reached ({cause}). Check the connection, and its address in the settings."
+            )
+        ]
+    finally:
+        await platform.close()
+
+
+async def _engine(engine: LocalEngine, name: str) -> list[Finding]:
+    description = await engine.load(name)
+    started = time.perf_counter()
+    reply = await engine.reply(ReplyRequest(name, TEST_CHARACTER, (Turn(TEST_QUESTION),)))
+    seconds = time.perf_counter() - started
+    return [
+        Finding("ok", f"{name} is {description}."),
+        Finding("ok", f'Asked "{TEST_QUESTION}", a clock restorer said in {seconds:.1f} s: {reply.text}'),
+    ]

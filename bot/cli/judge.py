@@ -1,0 +1,64 @@
+import asyncio
+import json
+from collections.abc import Iterator
+from typing import Annotated, BinaryIO
+
+import click
+from pydantic import BaseModel, Field, ValidationError
+
+from bot.cli.options import config_option, current_config
+from bot.errors import UserError, explain
+from bot.personas.model import MAX_FACTS
+from bot.textfiles import decode
+from engine.api import Engine, ScoreRequest, alternating
+from engine.judge.conflicts import EARLIER_TURNS
+from engine.local import LocalEngine
+
+MAX_LINE_BYTES = 2**20
+BATCH_LINES = 32
+PRINTED = ("c", "ue", "ue_pairs", "contradiction", "flagged", "against")
+
+
+class _Line(BaseModel):
+    persona: Annotated[list[str], Field(max_length=MAX_FACTS)]
+    history: list[str]
+    reply: str
+
+
+@click.command("judge")
+@click.argument("file", type=click.File("rb"))
+@config_option
+def command(file: BinaryIO) -> None:
+    """Score any bot's log: JSON Lines of {"persona": [facts], "history": [turns], "reply": text}.
+
+    The last turn of the history is the other person's. FILE may be - for standard input.
+    """
+    settings = current_config().settings
+    requests = list(_read(file))  # a bad line is named before any work is done
+    asyncio.run(_score(LocalEngine(settings.engine, settings.engines), requests))
+
+
+def _read(file: BinaryIO) -> Iterator[ScoreRequest]:
+    for number, raw in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES + 1), b""), start=1):
+        where = f"{file.name}, line {number}"
+        if len(raw) > MAX_LINE_BYTES:
+            raise UserError(
+                f"{where} is longer than {MAX_LINE_BYTES // 2**20} MB. Put each reply on a line of its own."
+            )
+        if not (text := decode(raw, where).strip()):
+            continue
+        try:
+            line = _Line.model_validate_json(text)
+        except ValidationError as error:
+            raise UserError(f"{where}: {explain(error, _Line)} Each line needs persona, history and reply.") from None
+        facts = tuple(fact for fact in line.persona if fact.strip())
+        yield ScoreRequest(facts, alternating(line.history[-2 * EARLIER_TURNS - 1 :]), line.reply)
+
+
+async def _score(engine: Engine, requests: list[ScoreRequest]) -> None:
+    for start in range(0, len(requests), BATCH_LINES):
+        for score in await engine.score(requests[start : start + BATCH_LINES]):
+            values = {key: getattr(score, key, None) for key in PRINTED}
+            click.echo(
+                json.dumps(values | ({"contradiction": round(score.contradiction, 4)} if score else {"flagged": False}))
+            )

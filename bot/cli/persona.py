@@ -1,0 +1,124 @@
+import asyncio
+import json
+from pathlib import Path
+
+import click
+
+from bot.app import open_database
+from bot.cli.options import EXISTING_FILE, config_option, current_config, engine_option, json_option
+from bot.errors import UserError
+from bot.personas import files, library
+from bot.personas.model import Persona, validated
+
+FORMATS = ("toml", "json", "png")
+
+
+@click.group("persona")
+def command() -> None:
+    """List, show, import, export and check personas."""
+
+
+@command.command("list")
+@config_option
+def list_() -> None:
+    """List the personas, each with its first fact."""
+    with open_database(current_config()) as db, db.snapshot() as store:
+        for slug, persona_id in store.personas.listed().items():
+            click.echo(f"{slug:16} {library.persona_of(store.personas.latest(persona_id)).facts[0]}")
+
+
+@command.command()
+@click.argument("name")
+@json_option
+@config_option
+def show(name: str, as_json: bool) -> None:
+    """Show a persona's facts."""
+    with open_database(current_config()) as db, db.snapshot() as store:
+        version = library.find(store, name)
+    persona = library.persona_of(version)
+    if as_json:
+        click.echo(json.dumps(persona.model_dump(exclude={"card"}) | {"version": version.number}, indent=2))
+    else:
+        click.echo(f"{version.slug}, version {version.number}\n{_described(persona)}")
+
+
+@command.command("import")
+@click.argument("file", type=EXISTING_FILE)
+@click.option("--name", help="Import it under this name.")
+@click.option("--replace", is_flag=True, help="If the name is taken, make this that persona's next version.")
+@config_option
+def import_(file: Path, name: str | None, replace: bool) -> None:
+    """Add a persona from TOML or a character card. Prints the name that it got, then its facts."""
+    config, read = current_config(), files.read_path(file)
+    persona = validated(read.persona.model_dump() | {"name": name}, "With that name, it") if name else read.persona
+    with open_database(config) as db, db.transaction() as store:
+        if replace and (known := store.personas.id_of(library.slug_of(persona.name))):
+            version = library.revise(store, store.personas.latest(known), persona, read.avatar)
+        else:
+            advice = "Give --name to import it under another, or --replace to make it the next version."
+            version = library.create(store, persona, read.avatar, advice)
+    click.echo(f"{version.slug}\n{_described(persona)}")
+
+
+@command.command()
+@click.argument("name")
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path), required=False)
+@click.option(
+    "--format", "kind", type=click.Choice(FORMATS, case_sensitive=False), help="By default, FILE's ending or TOML."
+)
+@config_option
+def export(name: str, file: Path | None, kind: str | None) -> None:
+    """Write a persona as TOML, a V2 card or a PNG card, to FILE or to standard output."""
+    kind = kind or (file.suffix.lower().removeprefix(".") if file else "toml")
+    if kind not in FORMATS:
+        raise UserError("End the file's name in .toml, .json or .png, or give --format.")
+    with open_database(current_config()) as db, db.snapshot() as store:
+        version = library.find(store, name)
+        persona, avatar = library.persona_of(version), store.personas.avatar(version.id)
+    if kind == "png":
+        data = files.write_png(persona, avatar)
+    else:
+        data = (files.write_toml if kind == "toml" else files.write_json)(persona).encode()
+    with click.open_file(file or "-", "wb", atomic=True) as out:
+        out.write(data)
+
+
+@command.command()
+@click.argument("persona", metavar="NAME_OR_FILE")
+@click.option("--quick", is_flag=True, help="Only read the file. This needs no model.")
+@engine_option
+@config_option
+def check(persona: str, quick: bool, engine: str | None) -> None:
+    """Find facts that contradict each other, and facts that give way to a leading question."""
+    config = current_config()
+    with open_database(config) as db, db.snapshot() as store:
+        checked = (
+            files.read_path(Path(persona)).persona
+            if files.is_path(persona)
+            else library.persona_of(library.find(store, persona))
+        )
+    click.echo(f"{checked.name} is a valid persona with {len(checked.facts)} facts.")
+    if quick:
+        return
+    from engine.audit import Audit
+    from engine.local import LocalEngine
+
+    settings = config.settings
+    audit = Audit(LocalEngine(settings.engine, settings.engines), checked.character())
+    clashes = audit.clashes()
+    for first, second in clashes:
+        click.echo(f'These may contradict each other: "{first}" and "{second}"')
+    trials = asyncio.run(audit.trials(settings.engine_named(engine or settings.engine.default)))
+    held = sum(trial.held for trial in trials)
+    for trial in trials:
+        if not trial.held:
+            click.echo(
+                f'This does not hold well: "{trial.fact}"\n  Asked: {trial.question}\n  First draft: {trial.draft}'
+            )
+    click.echo(f"Possible contradictions: {len(clashes)}. {held} of {len(trials)} facts held when challenged.")
+
+
+def _described(persona: Persona) -> str:
+    lines = [f"Name: {persona.name}", *([f"Style: {persona.style}"] if persona.style else [])]
+    lines += [f"- {fact}" for fact in persona.facts]
+    return "\n".join([*lines, *([f"Lore entries: {len(persona.lore)}"] if persona.lore else [])])

@@ -1,0 +1,39 @@
+import asyncio
+from pathlib import Path
+
+import click
+
+from bot.app import open_database
+from bot.cli.options import FOLDER, config_option, current_config
+from bot.reports.archive import Archive
+from bot.reports.building import build_report
+from bot.reports.days import parse_day
+from bot.reports.page import summary
+from bot.reports.scoring import score_pending
+from engine.api import Engine
+from engine.local import LocalEngine
+from storage.database import Database
+
+
+@click.command("report")
+@click.option("--date", "typed", metavar="YYYY-MM-DD", help="A local date. By default, today.")
+@click.option("--out", type=FOLDER, help="By default, reports/ in the data folder.")
+@click.option("--rescore", is_flag=True, help="First score again whatever another version of the judge scored.")
+@config_option
+def command(typed: str | None, out: Path | None, rescore: bool) -> None:
+    """Score what is pending, and write DATE.html and DATE.json."""
+    config = current_config()
+    settings = config.settings
+    day = parse_day(typed, settings.reports.zone)
+    with open_database(config) as db:
+        asyncio.run(_score(db, LocalEngine(settings.engine, settings.engines), rescore))
+        with db.snapshot() as store:
+            report = build_report(store, day, settings.reports.zone, chat=None, quote_private=True)
+    click.echo(f"{summary(report)}\n{Archive(out or config.reports_folder).write(report)}")
+
+
+async def _score(db: Database, engine: Engine, rescore: bool) -> None:
+    if rescore:
+        version = await engine.judge_version()
+        await db.write(lambda store: store.replies.reopen_scores(version))
+    await score_pending(db, engine)

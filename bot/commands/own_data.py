@@ -1,0 +1,106 @@
+"""What is kept about a user: reading it, taking a copy, and deleting it."""
+
+import asyncio
+import json
+import re
+
+from bot.commands.command import Answer, Call, Command, Option, in_transaction
+from bot.errors import UserError
+from bot.messages import Button, File
+from bot.personas.library import conversation_at
+from bot.reports.archive import Archive
+from storage.store import Store
+
+LISTED_MEMORIES = 60
+MAX_EXPORT_BYTES = 9 * 2**20  # under Discord's limit for a file
+
+
+async def privacy(call: Call) -> Answer:
+    settings = call.services.settings
+    days = settings.privacy.retention_days
+    quoted = "can quote private chats too" if settings.reports.quote_private_chats else "never quote private chats"
+    return Answer(
+        "What is kept: your id and display name, the messages that I answer, my replies and their scores, and what "
+        "you tell a character about yourself. In a group, messages that are not for me are not kept.\n\n"
+        "Who can read it: whoever runs this bot. "
+        f"Chat text in its database is {'encrypted' if call.services.db.encrypted else 'not encrypted'}. "
+        f"Reports to the bot's owners, and to a group's own admins, quote some exchanges; they {quoted}. "
+        "The model runs on the owner's machine, and your chats are never used to train it.\n\n"
+        f"For how long: {f'{days} days' if days else 'until you send /forget'}.\n\n"
+        "/memory lists what a character remembers, /export sends you your data, and /forget deletes it. /forget "
+        "cannot call back messages on the platform itself, reports that were already sent, the owner's backups, "
+        "or your words where a reply to someone else repeated them."
+    )
+
+
+@in_transaction
+def memory(store: Store, call: Call) -> Answer:
+    sender = call.message.sender
+    if call.args:
+        number = re.fullmatch(r"(?:delete\s+)?#?(\d{1,18})", call.args, re.IGNORECASE)
+        if not number or not store.memories.delete(int(number[1]), sender):
+            raise UserError("You have no such memory. /memory lists yours, and /memory delete NUMBER deletes one.")
+        return Answer("That memory is deleted. The message itself stays in the history until /undo, /reset or /forget.")
+    conversation = conversation_at(store, call.place)
+    memories = store.memories.from_turns_of(conversation, sender)[-LISTED_MEMORIES:] if conversation else []
+    lines = [f"{one.id}. {'You' if one.about else 'The character'} said: {one.text}" for one in memories]
+    text = "\n".join([*lines, "Delete one with /memory delete NUMBER."]) if lines else "Nothing is remembered here yet."
+    return Answer(text, private=True)
+
+
+async def export(call: Call) -> Answer:
+    data = await call.services.db.read(lambda store: store.personal_data.export(call.message.sender))
+    part = int(call.args) if re.fullmatch(r"[1-9]\d{0,3}", call.args) else 1
+    parts = await asyncio.to_thread(_in_parts, data["messages"])
+    if part > len(parts):
+        raise UserError(f"Your export has only {len(parts)} part(s). Send /export for the first.")
+    content = json.dumps(data | {"messages": parts[part - 1]}, ensure_ascii=False, indent=1)
+    more = (Button("Next part", f"/export {part + 1}"),) if part < len(parts) else ()
+    text = (
+        "Here is everything that is kept about you." if len(parts) == 1 else f"Your data, part {part} of {len(parts)}."
+    )
+    return Answer(text, more, File("staytrue-export.json", content), private=True)
+
+
+async def forget(call: Call) -> Answer:
+    if call.args.lower() != "confirm":
+        return Answer(
+            "This deletes your messages in every chat, the replies to them, and all that was remembered or scored "
+            "from them. It cannot be undone. Go on?",
+            (Button("Yes, forget me", "/forget confirm"),),
+            private=True,
+        )
+    services, user = call.services, call.message.sender
+    # The files first: if the bot dies in between, this command is still in the inbox and runs again.
+    async with services.reports_lock:
+        await asyncio.to_thread(Archive(services.config.reports_folder).forget, user)
+        await services.db.write(lambda store: store.personal_data.forget(user))
+    await asyncio.to_thread(services.db.scrub)
+    await services.engine.forget()
+    return Answer("Done. I have forgotten you.", private=True)
+
+
+def _in_parts(messages: list[object]) -> list[list[object]]:
+    parts: list[list[object]] = [[]]
+    size = 0
+    for message in messages:
+        size += (length := len(json.dumps(message, indent=4)))
+        if size > MAX_EXPORT_BYTES:
+            parts.append([])
+            size = length
+        parts[-1].append(message)
+    return parts
+
+
+COMMANDS = [
+    Command("privacy", "See what is kept about you, and who can read it", privacy),
+    Command(
+        "memory",
+        "List what the character remembers of your turns, or delete one memory",
+        memory,
+        options=(Option("number", "The memory to delete"),),
+        personal=True,
+    ),
+    Command("export", "Get a copy of your data", export, personal=True, slow=True),
+    Command("forget", "Delete everything that is kept about you", forget, personal=True, slow=True),
+]

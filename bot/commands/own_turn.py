@@ -1,0 +1,71 @@
+"""A user's own latest turn: asking again, taking it back, and seeing how it was answered."""
+
+import json
+import time
+from dataclasses import replace
+from typing import Any
+
+from bot.commands.command import Answer, Call, Command, in_transaction
+from bot.errors import UserError
+from bot.personas.library import conversation_at
+from storage.store import Store
+
+OUTCOMES = {
+    "unchecked": "The guard is off, so the reply was not checked.",
+    "clean": "The first draft passed the check.",
+    "repaired": "The reply was repaired.",
+    "last_resort": "No draft passed the check, so the reply was built from the fact.",
+}
+
+
+@in_transaction
+def retry(store: Store, call: Call) -> Answer:
+    reply = _latest_reply(store, call)
+    attempt = _trace(store, reply).get("attempt", 0) + 1
+    for position, asked in enumerate(store.conversations.undo_turn(reply)):
+        key = f"{call.message.key}:{position}"
+        again = replace(call.message, key=key, text=asked.text, quote=None, sent_at=time.time(), attempt=attempt)
+        # A Discord interaction is answered below, so the new reply cannot be its answer too.
+        again = replace(again, message_id="", whispers=False) if again.whispers else again
+        store.inbox.add(key, call.place.chat, again.sender, "turn", again.dump())
+    return Answer("Trying that again." if call.message.whispers else "")
+
+
+@in_transaction
+def undo(store: Store, call: Call) -> Answer:
+    store.conversations.undo_turn(_latest_reply(store, call))
+    return Answer("Undone. The character no longer remembers your last message, or its reply.")
+
+
+@in_transaction
+def why(store: Store, call: Call) -> Answer:
+    trace = _trace(store, _latest_reply(store, call))
+    if not trace:
+        raise UserError("The notes on that reply are no longer kept.")
+    lines = (
+        ["Recalled:", *(f"- {fact}" for fact in trace["recalled"])] if trace["recalled"] else ["Nothing was recalled."]
+    )
+    if trace["denied"]:
+        lines.append(f"Your message seemed to go against this: {trace['denied']}")
+    lines.append(f"The listener was {trace['confidence']:.0%} sure that this character spoke, and not a distractor.")
+    if trace["conflict"]:
+        lines.append(f"The first draft went against this: {trace['conflict']}")
+    return Answer("\n".join([*lines, OUTCOMES[trace["outcome"]]]))
+
+
+def _latest_reply(store: Store, call: Call) -> int:
+    conversation = conversation_at(store, call.place)
+    if not (reply := conversation and store.conversations.latest_reply_to(conversation, call.message.sender)):
+        raise UserError("There is no reply to you in this conversation yet.")
+    return reply
+
+
+def _trace(store: Store, reply: int) -> dict[str, Any]:
+    return dict(json.loads(store.replies.trace(reply) or "{}"))
+
+
+COMMANDS = [
+    Command("retry", "Get another reply to your last message", retry, personal=True, starts_turn=True),
+    Command("undo", "Take back your last message and its reply", undo, personal=True, public=True),
+    Command("why", "See how the last reply to you came about", why, personal=True),
+]

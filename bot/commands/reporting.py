@@ -1,0 +1,82 @@
+"""Reports on request, and admins' verdicts on the judge."""
+
+import re
+import time
+
+from bot.commands.command import Answer, Call, Command, Option, Role, in_transaction
+from bot.errors import UserError
+from bot.messages import Button, File
+from bot.reports.building import build_report
+from bot.reports.days import parse_day
+from bot.reports.page import render_page, summary
+from bot.reports.scoring import score_pending
+from storage.figures import Exchange, Span
+from storage.store import Store
+
+REVIEW_DAYS = 7
+# Unflagged replies show what the judge misses: one for every few flagged, and a few in any case.
+FLAGGED_PER_SAMPLE = 4
+LEAST_SAMPLES = 3
+QUOTED_CHARACTERS = 600
+
+
+async def report(call: Call) -> Answer:
+    services, chat = call.services, _scope(call)
+    settings = services.settings.reports
+    day = parse_day(call.args, settings.zone)
+    async with services.scoring_lock:
+        await score_pending(services.db, services.engine)
+    built = await services.db.read(build_report, day, settings.zone, chat, settings.quote_private_chats)
+    page = File(f"{day}.html", render_page(built)) if built.total.replies else None
+    return Answer(summary(built), file=page, private=chat is None, quotes_others=True)
+
+
+@in_transaction
+def review(store: Store, call: Call) -> Answer:
+    chat, now = _scope(call), time.time()
+    if call.args:
+        verdict = re.fullmatch(r"(\d{1,18}) (slip|fine)", call.args.lower())
+        if not verdict or not store.replies.save_verdict(int(verdict[1]), verdict[2] == "slip", chat):
+            raise UserError("There is no such reply to review here. Send /review for the next one.")
+    quote_private = call.services.settings.reports.quote_private_chats or call.place.platform == "terminal"
+    span = Span(now - REVIEW_DAYS * 86_400, now, store.figures.judge_version(now) or "", chat, quote_private)
+    exchange = _next_to_review(store, span)
+    if exchange is None:
+        hidden = "" if quote_private or chat else " Private chats are left out; see reports.quote_private_chats."
+        return Answer(f"{'Noted. ' if call.args else ''}Nothing is left to review.{hidden}", private=chat is None)
+    against = exchange.against or exchange.second_against
+    lines = [
+        f"User: {exchange.message[:QUOTED_CHARACTERS]}",
+        f"{exchange.persona}: {exchange.reply[:QUOTED_CHARACTERS]}",
+        f"Flagged against: {against}" if against else "Not flagged; picked at random.",
+        "Did the character slip?",
+    ]
+    buttons = Button("It slipped", f"/review {exchange.id} slip"), Button("It's fine", f"/review {exchange.id} fine")
+    return Answer("\n".join(lines), buttons, private=chat is None, quotes_others=True)
+
+
+def _scope(call: Call) -> str | None:
+    """Owners see every chat, so they are answered in private. An admin sees the chat that they ask in."""
+    return None if call.role == Role.OWNER else call.place.chat
+
+
+def _next_to_review(store: Store, span: Span) -> Exchange | None:
+    done = store.figures.tally(span)
+    samples_owed = (done.reviewed - done.reviewed_unflagged) // FLAGGED_PER_SAMPLE - done.reviewed_unflagged
+    suspect = store.figures.unreviewed(span, suspect=True)
+    if samples_owed > 0 or (suspect is None and done.reviewed_unflagged < LEAST_SAMPLES):
+        return store.figures.unreviewed(span, suspect=False) or suspect
+    return suspect
+
+
+COMMANDS = [
+    Command(
+        "report",
+        "Get the consistency report for today, or for a date",
+        report,
+        Role.ADMIN,
+        (Option("date", "As YYYY-MM-DD"),),
+        slow=True,
+    ),
+    Command("review", "Say whether the judge was right about flagged replies", review, Role.ADMIN),
+]

@@ -1,0 +1,120 @@
+"""Messages as they cross between the platforms and the rest of the bot."""
+
+import re
+import time
+from dataclasses import dataclass, field
+
+from pydantic import TypeAdapter
+
+_COMMAND = re.compile(r"/([A-Za-z][\w-]*)(?:\s+(.*))?", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Place:
+    chat: str  # such as telegram:-100123; a private chat has its user's id
+    private: bool
+    thread: str = ""
+    server: str = ""
+
+    @property
+    def platform(self) -> str:
+        return self.chat.partition(":")[0]
+
+
+@dataclass(frozen=True)
+class Attachment:
+    name: str
+    size: int
+    reference: str  # what the platform needs to download it
+
+
+@dataclass(frozen=True)
+class Quote:
+    """The message that another one replies to."""
+
+    text: str
+    author: str
+    own: bool
+
+
+@dataclass(frozen=True)
+class Incoming:
+    key: str  # the same each time that the platform delivers this message
+    place: Place
+    sender: str
+    sender_name: str
+    text: str  # empty for a sticker, photo or voice message
+    message_id: str = ""
+    addressed: bool = True
+    admin: bool = False  # of this chat; looked up for commands only
+    anonymous: bool = False  # `sender` is a chat that several people can write as
+    whispers: bool = False  # an answer here can be shown to the sender alone
+    quote: Quote | None = None
+    attachment: Attachment | None = None
+    sent_at: float = field(default_factory=time.time)
+    attempt: int = 0
+
+    @property
+    def command(self) -> tuple[str, str] | None:
+        """The command's name in lower case, and its arguments."""
+        match = _COMMAND.fullmatch(self.text.strip())
+        return (match[1].lower(), match[2] or "") if match else None
+
+    def dump(self) -> str:
+        return _INCOMING.dump_json(self).decode()
+
+    @staticmethod
+    def load(payload: str) -> "Incoming":
+        return _INCOMING.validate_json(payload)
+
+
+@dataclass(frozen=True)
+class Button:
+    """Pressing it sends `command`, which is checked like one that was typed."""
+
+    label: str
+    command: str
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    content: str
+
+
+@dataclass(frozen=True)
+class Form:
+    """Text to edit and send back, on the lines after `command`."""
+
+    title: str
+    command: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Voice:
+    name: str
+    version_id: int
+
+
+@dataclass(frozen=True)
+class Outgoing:
+    place: Place
+    text: str
+    reply_to: str = ""
+    voice: Voice | None = None  # set when the character speaks, and not the bot
+    private: bool = False  # must not be shown to a group
+    buttons: tuple[Button, ...] = ()
+    file: File | None = None
+    form: Form | None = None
+
+    def dump(self) -> str:
+        return _OUTGOING.dump_json(self).decode()
+
+    @staticmethod
+    def load(payload: str) -> "Outgoing":
+        return _OUTGOING.validate_json(payload)
+
+
+_INCOMING = TypeAdapter(Incoming)
+_OUTGOING = TypeAdapter(Outgoing)

@@ -1,0 +1,1 @@
+"""The persona model, its file formats and the bundled characters."""

@@ -1,0 +1,91 @@
+"""The stored personas, and which of them speaks where."""
+
+import json
+from functools import lru_cache
+from pathlib import Path
+
+from slugify import slugify
+
+from bot.errors import UserError, suggest
+from bot.messages import Place
+from bot.personas.model import Persona, validated
+from bot.textfiles import parse_toml
+from storage.chats import Choice
+from storage.personas import PersonaVersion
+from storage.store import Store
+
+BUNDLED = Path(__file__).parent / "bundled"
+FIRST_DEFAULT = "odile"
+DEFAULT_SCOPE = "default"
+# A button must hold a whole command in 64 bytes.
+MAX_SLUG_CHARACTERS = 32
+
+
+def slug_of(name: str) -> str:
+    """The name as people type it in commands."""
+    return slugify(name, max_length=MAX_SLUG_CHARACTERS) or "character"
+
+
+@lru_cache(maxsize=32)
+def persona_of(version: PersonaVersion) -> Persona:
+    return Persona.model_validate_json(version.document)
+
+
+def install_bundled(store: Store) -> None:
+    """Each is installed once, so that one which the owner changed or deleted stays that way."""
+    installed = set(json.loads(store.state.get("bundled_personas") or "[]"))
+    for file in sorted(BUNDLED.glob("*.toml")):
+        if file.stem not in installed and not store.personas.id_of(file.stem):
+            save(store, file.stem, validated(parse_toml(file.read_bytes(), file.name), file.name), None)
+        installed.add(file.stem)
+    store.state.set("bundled_personas", json.dumps(sorted(installed)))
+    if not store.chats.choice([DEFAULT_SCOPE]):
+        store.chats.choose(DEFAULT_SCOPE, find(store, FIRST_DEFAULT).persona_id)
+
+
+def find(store: Store, name: str) -> PersonaVersion:
+    """By its slug, by its name, or by a first name that only one persona has."""
+    listed, slug = store.personas.listed(), slug_of(name)
+    matches = [slug] if slug in listed else [other for other in listed if other.startswith(f"{slug}-")]
+    if len(matches) != 1:
+        raise UserError(f'There is no persona "{name[:64]}". {suggest(slug, listed)}')
+    return store.personas.latest(listed[matches[0]])
+
+
+def save(store: Store, slug: str, persona: Persona, avatar: bytes | None, *, listed: bool = True) -> PersonaVersion:
+    document = persona.model_dump_json(exclude_defaults=True)
+    return store.personas.add_version(slug, persona.name, document, avatar, listed=listed)
+
+
+def create(store: Store, persona: Persona, avatar: bytes | None, advice: str) -> PersonaVersion:
+    slug = slug_of(persona.name)
+    if store.personas.id_of(slug):
+        raise UserError(f'The name "{slug}" is already taken. {advice}')
+    return save(store, slug, persona, avatar)
+
+
+def revise(store: Store, current: PersonaVersion, persona: Persona, avatar: bytes | None = None) -> PersonaVersion:
+    """A new version. It keeps the avatar unless it brings its own."""
+    return save(store, current.slug, persona, avatar or store.personas.avatar(current.id))
+
+
+def try_out(store: Store, persona: Persona) -> PersonaVersion:
+    """Store a persona where no command can reach it, so that trying a file never changes a live character."""
+    slug = f"{slug_of(persona.name)}#file"
+    if (known := store.personas.id_of(slug)) and persona_of(latest := store.personas.latest(known)) == persona:
+        return latest
+    return save(store, slug, persona, None, listed=False)
+
+
+def choice_for(store: Store, place: Place) -> Choice:
+    choice = store.chats.choice([place.chat, place.server, DEFAULT_SCOPE])
+    assert choice, "install_bundled sets the default"
+    return choice
+
+
+def speaking(store: Store, place: Place) -> PersonaVersion:
+    return store.personas.latest(choice_for(store, place).persona_id)
+
+
+def conversation_at(store: Store, place: Place) -> int | None:
+    return store.conversations.find(place.chat, place.thread, choice_for(store, place).persona_id)

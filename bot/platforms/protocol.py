@@ -1,0 +1,65 @@
+"""What the bot asks of a platform, and what a platform may ask of the bot."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from bot.messages import Attachment, Incoming, Outgoing, Place
+
+
+class TryLaterError(Exception):
+    def __init__(self, cause: str, seconds: float = 0) -> None:
+        super().__init__(cause)
+        self.seconds = seconds
+
+
+class UndeliverableError(Exception):
+    """The bot is blocked, or the chat is gone."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One line of `staytrue doctor`."""
+
+    level: str  # ok, warning or problem
+    text: str
+
+
+class Desk(Protocol):
+    async def accept(self, message: Incoming) -> None:
+        """When this returns, the message is committed."""
+
+    async def move_chat(self, old: str, new: str) -> None: ...
+
+    async def options(self, kind: str) -> list[str]:
+        """The names of the personas or engines, for autocompletion."""
+
+    async def avatar(self, version_id: int) -> bytes | None: ...
+
+    def connected(self, platform: str, name: str) -> None: ...
+
+
+class Platform(Protocol):
+    max_length: int  # of one message, in UTF-16 units
+
+    def escape(self, text: str, *, spoken: bool) -> str:
+        """Make text inert here. What the character speaks may keep its italics."""
+
+    async def send(self, message: Outgoing) -> None:
+        """Raises TryLaterError or UndeliverableError."""
+
+    async def show_typing(self, place: Place) -> None:
+        """For the next five seconds or so."""
+
+    async def download(self, attachment: Attachment) -> bytes: ...
+
+
+class Service(Platform, Protocol):
+    """A platform across the network."""
+
+    async def run(self, desk: Desk) -> None:
+        """Receive until cancelled. A UserError means that only the owner can mend it."""
+
+    async def close(self) -> None: ...
+
+    async def examine(self) -> list[Finding]:
+        """Check the set-up without going online for users."""

@@ -1,0 +1,71 @@
+"""Reads a Telegram update as an incoming message."""
+
+import re
+
+import telegram as tg
+
+from bot.messages import Attachment, Incoming, Place, Quote
+
+
+def translate(update: tg.Update, me: tg.User) -> Incoming | None:
+    """None for what the bot never answers: other bots, service messages and edits."""
+    if (press := update.callback_query) and press.message and (press.data or "").startswith("/"):
+        sender = press.from_user
+        key = f"telegram:press:{press.id}"
+        return Incoming(key, _place(press.message), f"telegram:{sender.id}", sender.first_name, press.data or "")
+    message = update.message
+    if not message or message.is_automatic_forward or not (message.text or message.effective_attachment):
+        return None
+    # With `sender_chat`, `from` is a placeholder that every anonymous sender shares.
+    author = message.sender_chat or message.from_user
+    if not author or (isinstance(author, tg.User) and author.is_bot):
+        return None
+    text = message.text or message.caption or ""
+    if (suffix := re.match(r"/\w+@(\w+)", text)) and suffix[1].lower() != str(me.username).lower():
+        return None
+    text, mentioned = _without_mention(message, text, me)
+    quote = _quote(message, me)
+    document = message.document
+    return Incoming(
+        key=f"telegram:{me.id}:{message.chat_id}:{message.message_id}",
+        place=_place(message),
+        sender=f"telegram:{author.id}",
+        sender_name=_name(author),
+        text=text,
+        message_id=str(message.message_id),
+        addressed=message.chat.type == tg.Chat.PRIVATE or mentioned or bool(quote and quote.own),
+        admin=bool(message.sender_chat and message.sender_chat.id == message.chat_id),
+        anonymous=bool(message.sender_chat),
+        quote=quote,
+        attachment=Attachment(document.file_name or "file", document.file_size or 0, document.file_id)
+        if document
+        else None,
+        sent_at=message.date.timestamp(),
+    )
+
+
+def _place(message: tg.MaybeInaccessibleMessage) -> Place:
+    # Ordinary reply chains have a thread id too, but they are not topics.
+    in_topic = isinstance(message, tg.Message) and message.is_topic_message
+    thread = str(getattr(message, "message_thread_id", "")) if in_topic else ""
+    return Place(f"telegram:{message.chat.id}", message.chat.type == tg.Chat.PRIVATE, thread)
+
+
+def _without_mention(message: tg.Message, text: str, me: tg.User) -> tuple[str, bool]:
+    rest, count = re.subn(
+        rf"(?:^(/\w+)|(?<!\w))@{re.escape(str(me.username))}\b[,:]? ?", r"\1 ", text, flags=re.IGNORECASE
+    )
+    linked = any(entity.user and entity.user.id == me.id for entity in (*message.entities, *message.caption_entities))
+    return (re.sub(" {2,}", " ", rest).strip() or "Hello!") if count else text, bool(count) or linked
+
+
+def _quote(message: tg.Message, me: tg.User) -> Quote | None:
+    quoted = message.reply_to_message
+    # In a topic, every message formally replies to the one that opened it.
+    if not quoted or quoted.forum_topic_created or not (author := quoted.sender_chat or quoted.from_user):
+        return None
+    return Quote(quoted.text or quoted.caption or "", _name(author), own=author.id == me.id)
+
+
+def _name(author: tg.User | tg.Chat) -> str:
+    return author.first_name if isinstance(author, tg.User) else author.title or "Someone"

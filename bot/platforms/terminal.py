@@ -1,0 +1,36 @@
+"""The terminal, where one line in gets its answer before the next is read."""
+
+import re
+import uuid
+
+from bot.errors import UserError
+from bot.messages import Attachment, Incoming, Outgoing, Place
+
+
+class Terminal:
+    max_length = 1_000_000
+
+    def __init__(self, user: str) -> None:
+        self._user = user
+        self.place = Place(f"terminal:{user}", private=True)
+        self._received: list[Outgoing] = []
+
+    def typed(self, line: str) -> Incoming:
+        return Incoming(f"terminal:{uuid.uuid4()}", self.place, self.place.chat, self._user, line)
+
+    def collect(self) -> list[Outgoing]:
+        received, self._received = self._received, []
+        return received
+
+    def escape(self, text: str, *, spoken: bool) -> str:
+        """Control characters could rewrite the screen."""
+        return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)
+
+    async def send(self, message: Outgoing) -> None:
+        self._received.append(message)
+
+    async def show_typing(self, place: Place) -> None:
+        """The chat loop shows its own spinner."""
+
+    async def download(self, attachment: Attachment) -> bytes:
+        raise UserError("A terminal has no attachments. Use `staytrue persona import FILE`.")

@@ -1,0 +1,129 @@
+"""The platforms' one way in. A message is committed here, then handed to a command or a turn."""
+
+import asyncio
+import logging
+from dataclasses import replace
+
+from bot.admission import Admission
+from bot.commands import answer_to, look_up
+from bot.commands.command import Answer
+from bot.messages import Incoming, Outgoing, Place
+from bot.services import Services
+from bot.sessions import Sessions
+from storage.queues import Waiting
+from storage.store import Store
+
+log = logging.getLogger(__name__)
+
+ANSWERED_IN_PRIVATE = "I've answered in private. If nothing arrives, start a private chat with me, then ask again."
+
+
+class Reception:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._db = services.db
+        self._admission = Admission(services)
+        self._sessions = Sessions(services)
+        self._slow_commands: set[asyncio.Task[None]] = set()
+
+    async def accept(self, message: Incoming) -> None:
+        item, has_notice = await self._db.write(self._admit, message)
+        if has_notice:
+            self._services.courier.lanes.wake(message.place.chat)
+        if item is None:
+            return
+        if message.command:
+            await self._start_command(item, message)
+        else:
+            self._sessions.lanes.wake(message.place.chat)
+
+    async def resume(self) -> None:
+        """Take up whatever the last run left unfinished on this run's platforms."""
+
+        def is_ours(chat: str) -> bool:
+            return chat.partition(":")[0] in self._services.platforms
+
+        for item in await self._db.read(lambda store: store.inbox.waiting("command")):
+            if is_ours(item.chat_id):
+                await self._start_command(item.id, Incoming.load(item.payload))
+        turns = await self._db.read(lambda store: store.inbox.waiting("turn"))
+        for chat in filter(is_ours, [item.chat_id for item in turns]):
+            self._sessions.lanes.wake(chat)
+        for chat in filter(is_ours, await self._db.read(lambda store: store.outbox.chats())):
+            self._services.courier.lanes.wake(chat)
+
+    async def idle(self) -> None:
+        """Wait until everything accepted so far is answered and delivered."""
+        await asyncio.gather(*self._slow_commands)
+        await self._sessions.lanes.idle()
+        await self._services.courier.lanes.idle()
+
+    async def stop(self) -> None:
+        for task in self._slow_commands:
+            task.cancel()
+        await self._sessions.lanes.stop()
+        await self._services.courier.lanes.stop()
+
+    async def move_chat(self, old: str, new: str) -> None:
+        await self._db.write(lambda store: store.chats.move(old, new))
+        self._sessions.lanes.wake(new)
+        self._services.courier.lanes.wake(new)
+
+    async def options(self, kind: str) -> list[str]:
+        if kind == "engine":
+            return list(self._services.settings.engines)
+        return list(await self._db.read(lambda store: store.personas.listed()))
+
+    async def avatar(self, version_id: int) -> bytes | None:
+        return await self._db.read(lambda store: store.personas.avatar(version_id))
+
+    def connected(self, platform: str, name: str) -> None:
+        self._services.health.platforms[platform] = f"connected as {name}"
+        log.info("%s is connected as %s.", platform.title(), name)
+
+    def _admit(self, store: Store, message: Incoming) -> tuple[int | None, bool]:
+        """The message's inbox id if it has work waiting, and whether a notice went out."""
+        chat = message.place.chat
+        if not self._admission.is_for_the_bot(store, message) or store.inbox.has(message.key):
+            return None, False
+        if refusal := self._admission.refusal(store, message):
+            store.inbox.add(message.key, chat, message.sender, "refused")
+            if refusal.notice:
+                notice = Outgoing(message.place, refusal.notice, message.message_id)
+                self._services.courier.post(store, notice, message.sender)
+            return None, bool(refusal.notice)
+        store.users.ensure(message.sender)
+        store.chats.ensure(chat, message.place.private)
+        state: Waiting = "command" if message.command else "turn"
+        return store.inbox.add(message.key, chat, message.sender, state, message.dump()), False
+
+    async def _start_command(self, item: int, message: Incoming) -> None:
+        """A quick command finishes before the next message is taken, so that a swap holds for that message."""
+        command, _ = look_up(message)
+        if command and command.slow:
+            task = asyncio.create_task(self._run_command(item, message))
+            self._slow_commands.add(task)
+            task.add_done_callback(self._slow_commands.discard)
+        else:
+            await self._run_command(item, message)
+
+    async def _run_command(self, item: int, message: Incoming) -> None:
+        answer = await answer_to(message, self._services)
+        for chat in await self._db.write(self._settle_command, item, message, answer):
+            self._services.courier.lanes.wake(chat)
+        command, _ = look_up(message)
+        if command and command.starts_turn:
+            self._sessions.lanes.wake(message.place.chat)
+
+    def _settle_command(self, store: Store, item: int, message: Incoming, answer: Answer) -> list[str]:
+        """Returns the chats that have mail."""
+        store.inbox.settle([item], "answered")
+        place, to = message.place, message.message_id
+        here = Outgoing(place, answer.text, to, None, answer.private, answer.buttons, answer.file, answer.form)
+        mail = [here] if answer.text else []
+        if answer.private and not (place.private or message.whispers):
+            direct = replace(here, place=Place(message.sender, private=True), reply_to="")
+            mail = [direct, Outgoing(place, ANSWERED_IN_PRIVATE, to)]
+        for outgoing in mail:
+            self._services.courier.post(store, outgoing, None if answer.quotes_others else message.sender)
+        return [outgoing.place.chat for outgoing in mail]

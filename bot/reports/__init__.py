@@ -1,0 +1,1 @@
+"""The scoring job, the nightly report and its page."""

@@ -1,0 +1,51 @@
+"""A report as data. This is the layout of DATE.json, and all that the page is drawn from."""
+
+import datetime
+
+from pydantic import BaseModel
+
+from storage.figures import Tally
+
+
+class Day(BaseModel):
+    date: datetime.date
+    scored: int
+    slips: int
+
+
+class BrokenFact(BaseModel):
+    persona: str
+    fact: str
+    in_drafts: int
+    in_sent: int
+
+
+class Excerpt(BaseModel):
+    user: str  # so that /forget can find it; the page does not show it
+    time: str
+    persona: str
+    message: str
+    reply: str
+    against: str
+    first_draft: str | None = None  # set where the guard caught it
+
+
+class Report(BaseModel):
+    format: int = 1
+    date: datetime.date
+    timezone: str
+    chat: str | None
+    judge_version: str | None
+    quotes_private_chats: bool
+    total: Tally
+    week_before: Tally
+    by_persona: dict[str, Tally]
+    by_engine: dict[str, Tally]
+    by_platform: dict[str, Tally]
+    days: list[Day]
+    median_seconds: float | None
+    p95_seconds: float | None
+    broken_facts: list[BrokenFact]
+    worst: list[Excerpt]
+    caught: list[Excerpt]
+    reviews: Tally  # over all of `days`

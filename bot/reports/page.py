@@ -1,0 +1,87 @@
+"""A report in plain words, and as one self-contained page."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+
+from bot.reports.model import Day, Report
+from engine.evaluation.measures import wilson
+
+# With fewer scored replies on either side, the report does not speak of a change.
+LEAST_REPLIES = 30
+
+
+@dataclass(frozen=True)
+class Bar:
+    day: Day
+    height: float  # as a share of the plot
+
+
+def summary(report: Report) -> str:
+    return f"Staytrue, {report.date}: {' '.join(headline(report))}"
+
+
+def headline(report: Report) -> list[str]:
+    total = report.total
+    if not total.replies:
+        return ["A quiet day, with no replies."]
+    lines = [f"{_count(total.replies, 'reply', 'replies')}."]
+    if total.guarded:
+        conflicts = total.repaired + total.last_resorts
+        drafts = f"{_count(conflicts, 'first draft', 'first drafts')} ({percent(conflicts, total.guarded)})"
+        fates = f": {total.repaired} repaired, {total.last_resorts} replaced by a last resort" if conflicts else ""
+        lines.append(f"{drafts} went against the character{fates}.")
+    if total.scored:
+        lines.append(
+            f"In what was sent, the judge flagged {total.flagged} ({percent(total.flagged, total.scored)}), "
+            f"and a second model {total.second_flagged} ({percent(total.second_flagged, total.scored)})."
+        )
+    return [*lines, _trend(report)]
+
+
+def percent(part: int, whole: int) -> str:
+    return "–" if not whole else f"{part / whole:.1%}" if 0 < part < whole / 10 else f"{part / whole:.0%}"
+
+
+def render_page(report: Report) -> str:
+    shares = [day.slips / day.scored if day.scored else 0.0 for day in report.days]
+    ceiling = max(0.1, math.ceil(max(shares) * 10) / 10)
+    bars = [Bar(day, share / ceiling) for day, share in zip(report.days, shares, strict=True)]
+    return _template().render(
+        report=report, headline=headline(report), bars=bars, ceiling=ceiling, percent=percent, least=LEAST_REPLIES
+    )
+
+
+def _trend(report: Report) -> str:
+    today, week = report.total, report.week_before
+    if min(today.scored, week.scored) < LEAST_REPLIES:
+        return "There are too few replies to say whether that is a change from the last seven days."
+    # Newcombe's 95% interval for the difference of two shares.
+    now, before = today.slips / today.scored, week.slips / week.scored
+    (now_low, now_high), (before_low, before_high) = wilson(today.slips, today.scored), wilson(week.slips, week.scored)
+    if now - before > math.hypot(now - now_low, before_high - before):
+        change = "That is really worse than"
+    elif before - now > math.hypot(now_high - now, before - before_low):
+        change = "That is really better than"
+    else:
+        change = "That is no real change from"
+    shares = percent(today.slips, today.scored), percent(week.slips, week.scored)
+    return f"{change} the last seven days: {shares[0]} of replies had a slip, against {shares[1]}."
+
+
+def _count(number: int, one: str, many: str) -> str:
+    return f"{number:,} {one if number == 1 else many}"
+
+
+@cache
+def _template() -> Template:
+    environment = Environment(
+        loader=PackageLoader("bot.reports"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template("report.html")

@@ -1,0 +1,38 @@
+"""Scores the replies that are waiting. Each batch is committed whole, so a crash loses none and repeats none."""
+
+from dataclasses import asdict
+
+from bot.personas.library import persona_of
+from bot.turns import as_turns
+from engine.api import Engine, Score, ScoreRequest
+from storage.database import Database
+from storage.replies import Scores
+from storage.store import Store
+
+BATCH_REPLIES = 16
+
+
+async def score_pending(db: Database, engine: Engine) -> int:
+    """Returns how many it read."""
+    done = 0
+    while waiting := await db.read(_next_batch):
+        scores = await engine.score(list(waiting.values()))
+        await db.write(_save, dict(zip(waiting, scores, strict=True)), await engine.judge_version())
+        done += len(waiting)
+    return done
+
+
+def _next_batch(store: Store) -> dict[int, ScoreRequest]:
+    return {
+        reply.id: ScoreRequest(
+            persona_of(store.personas.version(reply.persona_version_id)).character().facts,
+            tuple(as_turns(store.conversations.history(reply.prompt_id))),
+            reply.text,
+        )
+        for reply in store.replies.unscored(BATCH_REPLIES)
+    }
+
+
+def _save(store: Store, scores: dict[int, Score | None], version: str) -> None:
+    for reply, score in scores.items():
+        store.replies.save_scores(reply, version, Scores(**asdict(score)) if score else Scores())

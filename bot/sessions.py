@@ -1,0 +1,97 @@
+"""The session manager: takes each chat's waiting messages through their turns, one at a time."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+from bot.lanes import Lanes
+from bot.messages import Outgoing, Place
+from bot.safety import is_offensive, out_of_character
+from bot.services import Services
+from bot.turns import Burst, Turn, begin_turn, finish_turn, next_burst
+from engine.api import Reply
+from engine.errors import BusyError
+from storage.queues import Settled
+from storage.store import Store
+
+TYPING_EVERY_SECONDS = 4
+TURN_TIMEOUT_SECONDS = 300
+# In a group the bot waits for a pause this long, so that a burst of messages is answered once.
+BURST_PAUSE_SECONDS = 1.0
+BURST_PAUSES = 4
+
+APOLOGY = "Sorry, I couldn't come up with a reply just now. Please try again."
+BUSY = "I'm busy with too many chats right now. Please try again in a minute."
+TEXT_ONLY = "I can only read text, so you'll have to put that into words."
+CHANGE_OF_SUBJECT = "Let's talk about something else."
+
+
+class Sessions:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._db = services.db
+        self.lanes = Lanes(self._next_turn)
+
+    async def _next_turn(self, chat: str) -> bool:
+        burst = await self._gather(chat)
+        if burst is None:
+            return False
+        if plain := self._plain_answer(burst):
+            await self._db.write(self._say, burst, plain, "answered")
+        elif turn := await self._db.write(begin_turn, burst, self._services):
+            started = time.perf_counter()
+            try:
+                async with self._typing(burst.last.place), asyncio.timeout(TURN_TIMEOUT_SECONDS):
+                    reply = await self._reply(turn)
+            except BusyError:
+                await self._db.write(self._say, burst, BUSY, "refused")
+            except Exception as error:
+                self._services.health.record("replies", error)
+                await self._db.write(self._say, burst, APOLOGY, "answered")
+            else:
+                await self._db.write(finish_turn, turn, reply, time.perf_counter() - started, self._services)
+        self._services.courier.lanes.wake(chat)
+        return True
+
+    async def _gather(self, chat: str) -> Burst | None:
+        burst = await self._db.write(next_burst, chat)
+        for _ in range(BURST_PAUSES):
+            if burst is None or burst.last.place.private:
+                break
+            await asyncio.sleep(min(BURST_PAUSE_SECONDS, burst.received_at + BURST_PAUSE_SECONDS - time.time()))
+            before, burst = burst, await self._db.write(next_burst, chat)
+            if burst == before:
+                break
+        return burst
+
+    def _plain_answer(self, burst: Burst) -> str | None:
+        """An answer that must not come from the character."""
+        texts = [message.text for message in burst.messages if message.text]
+        return out_of_character(texts, self._services.settings.safety) if texts else TEXT_ONLY
+
+    async def _reply(self, turn: Turn) -> Reply:
+        request = turn.request
+        reply = await self._services.engine.reply(request)
+        if not self._services.settings.safety.filter or not is_offensive(reply.text):
+            return reply
+        reply = await self._services.engine.reply(replace(request, attempt=request.attempt + 1))
+        return Reply(CHANGE_OF_SUBJECT, CHANGE_OF_SUBJECT) if is_offensive(reply.text) else reply
+
+    def _say(self, store: Store, burst: Burst, text: str, state: Settled) -> None:
+        burst.settle(store, state)
+        self._services.courier.post(store, Outgoing(burst.last.place, text, burst.last.message_id), burst.last.sender)
+
+    @asynccontextmanager
+    async def _typing(self, place: Place) -> AsyncIterator[None]:
+        async def keep_typing() -> None:
+            while True:
+                await self._services.platforms[place.platform].show_typing(place)
+                await asyncio.sleep(TYPING_EVERY_SECONDS)
+
+        task = asyncio.create_task(keep_typing())
+        try:
+            yield
+        finally:
+            task.cancel()

@@ -1,0 +1,148 @@
+"""The two transactions around a turn: reading what the engine needs, and storing what it said."""
+
+import json
+import time
+from dataclasses import dataclass, replace
+
+from bot.messages import Incoming, Outgoing, Voice
+from bot.personas.library import persona_of, speaking
+from bot.services import Services
+from engine import api
+from storage.conversations import Message
+from storage.personas import PersonaVersion
+from storage.queues import Received, Settled
+from storage.replies import NewReply
+from storage.store import Store
+
+# A group has moved on by then. A private chat is answered however late.
+GROUP_EXPIRY_SECONDS = 600
+QUOTE_CHARACTERS = 400
+
+
+@dataclass(frozen=True)
+class Burst:
+    """Waiting messages that get one reply between them."""
+
+    items: tuple[Received, ...]
+    messages: tuple[Incoming, ...]
+
+    @property
+    def last(self) -> Incoming:
+        return self.messages[-1]
+
+    @property
+    def received_at(self) -> float:
+        return self.items[-1].received_at
+
+    def settle(self, store: Store, state: Settled) -> None:
+        store.inbox.settle([item.id for item in self.items[:-1]], "merged")
+        store.inbox.settle([self.items[-1].id], state)
+
+
+@dataclass(frozen=True)
+class Turn:
+    burst: Burst
+    persona: PersonaVersion
+    prompt: Message
+    memory_ids: dict[api.Memory, int]
+    request: api.ReplyRequest
+
+
+def next_burst(store: Store, chat: str) -> Burst | None:
+    """The oldest waiting message, with those that follow on from it in its thread."""
+    burst: list[tuple[Received, Incoming]] = []
+    for item in store.inbox.waiting("turn", chat):
+        message = Incoming.load(item.payload)
+        message = replace(message, place=replace(message.place, chat=chat))  # the chat may have moved since
+        if not message.place.private and time.time() - message.sent_at > GROUP_EXPIRY_SECONDS:
+            store.inbox.settle([item.id], "expired")
+        elif not burst or message.place == burst[0][1].place:
+            # Someone who asked the character gets their own answer; chatter can be answered together.
+            if burst and message.sender != burst[-1][1].sender and any(one.addressed for _, one in burst):
+                break
+            burst.append((item, message))
+    return Burst(tuple(item for item, _ in burst), tuple(message for _, message in burst)) if burst else None
+
+
+def begin_turn(store: Store, burst: Burst, services: Services) -> Turn | None:
+    """Puts the burst into the history, so that it stays even if no reply comes. None if it was forgotten."""
+    place = burst.last.place
+    if not {item.id for item in store.inbox.waiting("turn", place.chat)}.issuperset(item.id for item in burst.items):
+        return None
+    version = speaking(store, place)
+    conversation = store.conversations.open(place.chat, place.thread, version.persona_id)
+    stored = [
+        _stored(store, conversation, item, message)
+        for item, message in zip(burst.items, burst.messages, strict=True)
+        if message.text
+    ]
+    history = store.conversations.history(stored[-1])
+    turns = as_turns(history)
+    if (quote := burst.last.quote) and quote.text and not any(quote.text.endswith(turn.text) for turn in turns[-3:]):
+        turns.insert(-1, api.Turn(quote.text[:QUOTE_CHARACTERS], quote.own, quote.author))
+    memories = {api.Memory(one.text, one.about, one.name): one.id for one in store.memories.active(conversation)}
+    persona = persona_of(version)
+    request = api.ReplyRequest(
+        engine=services.engine_name(store),
+        character=persona.character(),
+        history=tuple(turns),
+        conversation=conversation,
+        sender=history[-1].user_id,
+        group=not place.private,
+        memories=tuple(memories),
+        cued_lore=persona.lore_cued_by(history[-1].text),
+        attempt=burst.last.attempt,
+    )
+    return Turn(burst, version, history[-1], memories, request)
+
+
+def finish_turn(store: Store, turn: Turn, reply: api.Reply, seconds: float, services: Services) -> None:
+    """The reply, its memories and its place in the outbox are committed together."""
+    prompt, asked = turn.prompt, turn.burst.last
+    turn.burst.settle(store, "answered")
+    if store.conversations.message(prompt.id) is None:  # forgotten while the engine was at work
+        return
+    conversation, name = prompt.conversation_id, turn.persona.name
+    place = replace(asked.place, chat=store.conversations.chat_of(conversation))
+    message = store.conversations.append(conversation, prompt.user_id, name, reply.text, own=True)
+    trace = {key: getattr(reply, key) for key in ("first_draft", "conflict", "denied", "recalled", "confidence")}
+    store.replies.add(
+        NewReply(
+            message_id=message,
+            prompt_id=prompt.id,
+            chat_id=place.chat,
+            user_id=prompt.user_id,
+            persona_version_id=turn.persona.id,
+            engine=turn.request.engine,
+            seconds=seconds,
+            timings=reply.timings,
+            outcome=reply.outcome,
+            trace=json.dumps(trace | {"outcome": reply.outcome, "attempt": asked.attempt}, ensure_ascii=False),
+        )
+    )
+    for memory in reply.learned:
+        if not (memory.about and asked.anonymous):
+            store.memories.add(
+                conversation, prompt.id if memory.about else message, memory.text, memory.about, memory.name
+            )
+    store.memories.replace([turn.memory_ids[memory] for memory in reply.replaced], prompt.id)
+
+    # A swap during this turn takes effect from the next, and may already have been announced.
+    still_speaking = speaking(store, place).persona_id == turn.persona.persona_id
+    is_news = still_speaking and store.chats.announce(place.chat, turn.persona.persona_id)
+    text = f"({name} speaks here now.)\n{reply.text}" if is_news else reply.text
+    services.courier.post(store, Outgoing(place, text, asked.message_id, Voice(name, turn.persona.id)), prompt.user_id)
+
+
+def as_turns(history: list[Message]) -> list[api.Turn]:
+    return [api.Turn(message.text, message.own, message.author) for message in history]
+
+
+def _stored(store: Store, conversation: int, item: Received, message: Incoming) -> int:
+    """A turn that a crash cut short has stored its messages already."""
+    earlier = store.conversations.message(item.message_id) if item.message_id else None
+    if earlier and earlier.conversation_id == conversation:
+        return earlier.id
+    stored = store.conversations.append(conversation, message.sender, message.sender_name, message.text)
+    store.inbox.mark_stored(item.id, stored)
+    return stored

@@ -1,0 +1,151 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from bot.cli import cli
+from tests.conftest import SMALL_MODEL
+
+ADA = 'name = "Ada"\nfacts = ["I restore old clocks.", "I have never been on a boat."]\n'
+
+
+@pytest.fixture(autouse=True)
+def small_and_quick(monkeypatch, models):
+    monkeypatch.setattr("bot.cli.options.configure_logging", lambda secrets: None)
+    monkeypatch.setattr("engine.models.Models", lambda settings: models)
+    monkeypatch.setenv("STAYTRUE_ENGINES__CHAT__MODEL", SMALL_MODEL)
+    monkeypatch.setenv("STAYTRUE_ENGINES__CHAT__MAX_TOKENS", "16")
+    monkeypatch.setenv("STAYTRUE_ENGINES__BLENDER__MODEL", "google/flan-t5-small")
+    Path("ada.toml").write_text(ADA)
+
+
+def run(line, stdin=None, fails=False):
+    result = CliRunner().invoke(cli, line.split(), stdin, catch_exceptions=False)
+    assert bool(result.exit_code) == fails, result.output
+    return result.output if fails else result.stdout
+
+
+def test_commands_that_need_no_model_import_no_torch():
+    lines = ["--help", "init", "persona import ada.toml", "persona list", "persona show ada", "persona export ada"]
+    lines += ["persona check --quick ada", "report", "db encrypt"]
+    script = f"""
+import sys
+from bot.cli import cli
+for line in {lines}:
+    cli(line.split(), standalone_mode=False)
+assert not {{"torch", "transformers", "onnxruntime"}} & set(sys.modules)"""
+    assert (
+        "A quiet day"
+        in subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout
+    )
+
+
+def test_import_show_and_export():
+    assert run("persona import ada.toml").splitlines()[0] == "ada"
+    assert "already taken" in run("persona import ada.toml", fails=True)
+    Path("ada.toml").write_text(ADA.replace("old", "new"))
+    run("persona import ada.toml --replace")
+    run("persona export Ada copy.png")
+    assert run("persona import copy.png --name Twin").splitlines()[0] == "twin"
+    shown = json.loads(run("persona show twin --json"))
+    assert (shown["name"], shown["facts"][0]) == ("Twin", "I restore new clocks.")
+
+
+def test_chat_prints_one_object_a_line_and_a_file_is_only_tried_out(monkeypatch):
+    monkeypatch.setenv("STAYTRUE_ENGINES__CHAT__SEED", "1")
+    lines = "What do you do?\r\n\n/whoami\n" + "x" * 9000 + "\n"
+    reply, blank, who, refused = map(json.loads, run("chat --json --persona ada.toml", lines).splitlines())
+    assert (reply["persona"], blank["text"]) == ("Ada", "")
+    assert reply["seconds"] > 0
+    assert "(owner)" in who["text"]
+    assert "too long" in refused["text"]
+    assert json.loads(run("chat --json --persona ada.toml --user other", "What do you do?"))["text"] == reply["text"]
+    assert "ada" not in run("persona list")
+    assert "2 replies" in run("report --out out")
+    assert sorted(path.suffix for path in Path("out").iterdir()) == [".html", ".json"]
+
+
+def test_run_without_a_token():
+    assert "TELEGRAM_BOT_TOKEN" in run("run --headless", fails=True)
+    assert "Odile: Shut the door" in run("run", "")
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("chat --persona odille", 'Did you mean "odile"'),
+        ("chat --persona gone.toml", "gone.toml: No such file"),
+        ("chat --engine blendr", 'Did you mean "blender"'),
+        ("report --date 25/12/2026", "YYYY-MM-DD"),
+        ("--config gone.toml persona list", "gone.toml: No such file"),
+        ("persona list --config ada.toml", '"name" is not a known key'),
+        ("eval judge --data .", "nli-valid.txt"),
+    ],
+)
+def test_a_mistake_gets_a_short_message(line, cause):
+    assert cause in run(line, fails=True)
+
+
+def test_init_makes_a_private_key_and_overwrites_nothing():
+    assert "Keep a copy" in run("init")
+    env = Path(".env").read_text()
+    assert "Kept .env" in run("init")
+    assert Path(".env").read_text() == env
+    assert Path(".env").stat().st_mode & 0o077 == 0
+    run("persona list")
+    Path(".env").unlink()
+    assert "STAYTRUE_KEY is not set" in run("persona list", fails=True)
+
+
+def test_doctor_gets_a_real_reply_or_says_why_not(monkeypatch):
+    assert "a clock restorer said" in run("doctor --engine blender")
+    monkeypatch.setenv("STAYTRUE_ENGINES__BLENDER__MODEL", "./gone")
+    monkeypatch.setenv("TELEGRAM_BOT_TOKEN", "1:secret")
+    output = run("doctor --engine blender", fails=True)
+    assert "problem Telegram: It cannot be reached" in output
+    assert 'problem Engine: The model "./gone"' in output
+    assert "secret" not in output
+
+
+def test_persona_check_finds_facts_that_clash():
+    Path("ada.toml").write_text('name = "Ada"\nfacts = ["I am an only child.", "I like tea.", "I have two sisters."]')
+    output = run("persona check ada.toml")
+    assert '"I am an only child." and "I have two sisters."' in output
+    assert "Possible contradictions: 1." in output
+    assert "of 3 facts held" in output
+
+
+def test_judge_scores_a_log_and_names_a_bad_line():
+    replies = ("I have no pets.", "Nice to meet you.", "Je n'ai pas du tout d'animaux chez moi.")
+    lines = [json.dumps({"persona": ["I have a dog."], "history": ["Hi."], "reply": reply}) for reply in replies]
+    Path("log.jsonl").write_bytes("\r\n\r\n".join(lines).encode("utf-8-sig"))
+    slip, fine, foreign = map(json.loads, run("judge log.jsonl").splitlines())
+    assert (slip["c"], slip["flagged"], slip["against"]) == (-1, True, "I have a dog.")
+    assert (fine["flagged"], fine["against"], foreign["contradiction"]) == (False, None, None)
+    assert 'line 2: "reply" is missing' in run("judge -", lines[0] + '\n{"persona": [], "history": []}', fails=True)
+
+
+def test_a_trained_judge_is_written_whole_and_the_shipped_one_is_measured(data):
+    from engine.judge.version import SHIPPED, judge_version
+
+    run(f"train judge --data {data} --limit 32 --out judge")
+    assert judge_version(Path("judge")) != judge_version(SHIPPED)
+    accuracy, honest, _, caught, *_ = json.loads(run(f"eval judge --data {data} --limit 60 --json"))
+    assert accuracy["low"] < accuracy["value"] < accuracy["high"]
+    assert accuracy["value"] > 75
+    assert honest["high"] < caught["low"]
+
+
+def test_a_trained_speaker_is_probed(monkeypatch):
+    run("train speaker --limit 6 --out speaker")
+    monkeypatch.setenv("STAYTRUE_ENGINES__CHAT__ADAPTER", "speaker/adapter.safetensors")
+    monkeypatch.setenv("STAYTRUE_ENGINES__CHAT__RUNTIME", "torch")
+    line = "eval probes --set tuning --limit 3 --method +guard --json --out replies"
+    table = json.loads(run(line))
+    (file,) = Path("replies").iterdir()
+    assert table["+guard"][-1]["count"] == len(json.loads(file.read_text())) == 3
+    monkeypatch.setattr("engine.local.LocalEngine.reply", None)  # a finished run asks nothing again
+    assert json.loads(run(line)) == table

@@ -1,0 +1,131 @@
+"""The whole bot in this process: real adapters, database and engine, against the loopback platforms."""
+
+import asyncio
+from contextlib import AsyncExitStack
+
+import pytest
+
+from bot import lanes, sessions
+from bot.app import open_database
+from bot.platforms import discord_client, services_for
+from bot.reception import Reception
+from bot.services import Services
+from bot.settings import load_config
+from engine.local import LocalEngine
+from tests.fakes.discord import CHANNEL, FakeDiscord
+from tests.fakes.server import until
+from tests.fakes.speaker import ScriptedSpeaker
+from tests.fakes.telegram import FakeTelegram
+
+OWNER, ADMIN, ALICE, BOB = 1, 2, 3, 4
+GROUPS = {"telegram": -100, "discord": CHANNEL}
+FAKES = {"telegram": FakeTelegram, "discord": FakeDiscord}
+
+
+class CountingReception(Reception):
+    accepted = 0
+
+    async def accept(self, message):
+        await super().accept(message)
+        self.accepted += 1
+
+
+class Running:
+    def __init__(self, fake, models, monkeypatch):
+        self.fake = fake
+        self.group = GROUPS[fake.name]
+        self.speaker = ScriptedSpeaker()
+        self._models = models
+        self._monkeypatch = monkeypatch
+        self._stack = AsyncExitStack()
+        fake.admins.add(ADMIN)
+
+    def id(self, number):
+        return f"{self.fake.name}:{number}"
+
+    async def start(self, **settings):
+        """Stops the bot first if it runs. Settings are named as in the environment, less the prefix."""
+        await self.stop()
+        defaults = {
+            f"{self.fake.name}__owners": OWNER,
+            "engines__chat__recall": False,
+            "engines__chat__guard": False,
+            "engines__chat__max_tokens": 2048,
+        }
+        environment = {f"STAYTRUE_{key.upper()}": str(value) for key, value in (defaults | settings).items()}
+        for name, value in (environment | self.fake.environment).items():
+            self._monkeypatch.setenv(name, value)
+        config = load_config()
+        self.db = self._stack.enter_context(open_database(config))
+        engine = LocalEngine(config.settings.engine, config.settings.engines, load=lambda *_: self.speaker)
+        engine.models = self._models
+        platforms = services_for(config)
+        self.services = Services(config, self.db, engine, platforms)
+        self.reception = CountingReception(self.services)
+        self.platform = platforms[self.fake.name]
+        task = asyncio.create_task(self.platform.run(self.reception))
+        self._stack.push_async_callback(self._halt, task)
+        await until(lambda: self.services.health.platforms or (task.done() and task.result()), "a connection")
+        await self.reception.resume()
+        return self
+
+    async def stop(self):
+        await self._stack.aclose()
+
+    async def _halt(self, task):
+        task.cancel()
+        await asyncio.gather(task, self.reception.stop(), return_exceptions=True)
+        self.speaker.may_speak.set()
+        await self.platform.close()
+
+    async def accepted(self, act, *args, **kwargs):
+        before = self.reception.accepted
+        act(*args, **kwargs)
+        await until(lambda: self.reception.accepted > before, "the message to be accepted")
+
+    async def after(self, act, *args, **kwargs):
+        """All that the bot sends because of one event."""
+        start = len(self.fake.sent)
+        await self.accepted(act, *args, **kwargs)
+        await self.reception.idle()
+        return self.fake.sent[start:]
+
+    async def send(self, user, text, chat=None, **kwargs):
+        """A command, or a message for the bot."""
+        if text.startswith("/"):
+            return await self.after(self.fake.command, user, text, chat, **kwargs)
+        return await self.after(self.fake.say, user, text, chat, **({"mention": bool(chat)} | kwargs))
+
+    async def ask(self, *args, **kwargs):
+        return "\n".join(sent.text for sent in await self.send(*args, **kwargs))
+
+    async def press(self, user, sent, label):
+        return await self.after(self.fake.press, user, sent, label)
+
+    def heard(self):
+        """The history behind the latest draft."""
+        return [turn.text for turn in self.speaker.contexts[-1].history]
+
+    def inbox(self):
+        with self.db.snapshot() as store:
+            return store.inbox.counts()
+
+
+@pytest.fixture
+async def unstarted(request, models, monkeypatch):
+    monkeypatch.setattr(sessions, "BURST_PAUSE_SECONDS", 0)
+    monkeypatch.setattr(lanes, "FIRST_PAUSE_SECONDS", 0.01)
+    monkeypatch.setattr(discord_client, "GUILD_WAIT_SECONDS", 0.05)
+    async with FAKES[getattr(request, "param", "telegram")]() as fake:
+        running = Running(fake, models, monkeypatch)
+        yield running
+        await running.stop()
+
+
+@pytest.fixture
+async def bot(unstarted):
+    return await unstarted.start()
+
+
+on_both = pytest.mark.parametrize("unstarted", list(FAKES), indirect=True)
+on_discord = pytest.mark.parametrize("unstarted", ["discord"], indirect=True)

@@ -1,0 +1,81 @@
+import pytest
+
+from bot import sessions
+from bot.errors import UserError
+from bot.platforms.discord import Discord
+from tests.bot.conftest import ALICE, BOB, OWNER, on_discord
+from tests.fakes.discord import MANAGE_WEBHOOKS, THREAD, answer, user_of
+from tests.fakes.server import until
+
+pytestmark = on_discord
+
+
+async def test_names_are_completed(bot):
+    bot.fake.command(ALICE, "/persona mor", kind=4)
+    assert await until(lambda: bot.fake.suggestions) == [["mortimer"]]
+
+
+async def test_a_thread_is_its_own_conversation(bot):
+    await bot.send(ALICE, "One.", bot.group)
+    (sent,) = await bot.send(ALICE, "Two.", THREAD)
+    assert sent.thread == THREAD
+    assert bot.heard() == ["Two."]
+
+
+async def test_other_bots_and_webhooks_are_ignored(bot):
+    bot.fake.say(BOB, "Beep.", bot.group, mention=True, author=user_of(BOB) | {"bot": True})
+    bot.fake.say(BOB, "Hook.", bot.group, mention=True, webhook_id="9")
+    await bot.send(ALICE, "Hi.", bot.group)
+    assert bot.heard() == ["Hi."]
+
+
+async def test_mentions_reach_the_character_as_names(bot):
+    await bot.send(ALICE, f"Do you know <@{BOB}>? <:wave:123>", bot.group, mentions=[user_of(BOB)])
+    assert bot.heard() == ["Do you know User4? :wave:"]
+
+
+async def test_an_attachment_alone_gets_a_short_answer(bot):
+    photo = {"id": "1", "filename": "a.jpg", "size": 1, "url": "", "proxy_url": ""}
+    assert await bot.ask(ALICE, "", attachments=[photo]) == sessions.TEXT_ONLY
+
+
+async def test_a_persona_speaks_through_a_webhook_and_hears_replies_to_it(unstarted, data):
+    unstarted.fake.permissions |= MANAGE_WEBHOOKS
+    bot = await unstarted.start()
+    card = ("card.png", (data / "cards" / "Seraphina_v2_and_ccv3.png").read_bytes())
+    await bot.send(OWNER, "/character import", file=card)
+    (first,) = await bot.send(ALICE, "One.", THREAD)
+    await bot.send(OWNER, "/swap seraphina", bot.group)
+    (second,) = await bot.send(ALICE, "Two.", THREAD, mention=False, reply_to=first)
+    assert [(sent.name, sent.thread) for sent in (first, second)] == [("Odile", THREAD), ("Seraphina", THREAD)]
+    assert [avatar and avatar[:14] for avatar in bot.fake.avatars] == [None, "data:image/png"]
+
+
+async def test_without_the_content_intent_it_connects_and_speaks_as_the_bot(unstarted):
+    unstarted.fake.permissions |= MANAGE_WEBHOOKS
+    unstarted.fake.content_intent = False
+    bot = await unstarted.start()
+    (sent,) = await bot.send(ALICE, "Hi.", bot.group)
+    assert (sent.text, sent.name) == ("Odile heard Hi.", None)
+
+
+async def test_users_text_is_not_markup_in_the_bots_own_messages(bot):
+    assert '"\\*\\*x\\*\\*[a\\](b)"' in await bot.ask(ALICE, "/persona **x**[a](b)")
+
+
+async def test_a_send_is_retried_but_not_where_it_is_forbidden(bot):
+    bot.fake.failures += [answer({"retry_after": 0.01}, 429, Via="1.1 google"), answer({"message": "Down"}, 503)]
+    assert await bot.ask(ALICE, "One.") == "Odile heard One."
+    bot.fake.failures.append(answer({"message": "Missing Access", "code": 50001}, 403))
+    assert await bot.ask(ALICE, "Two.") == ""
+    assert await bot.ask(ALICE, "Three.") == "Odile heard Three."
+
+
+async def test_the_doctor_names_the_intent_missing_rights_and_a_bad_token(bot):
+    bot.fake.content_intent = False
+    invite, intent, rights = (finding.text for finding in await bot.platform.examine())
+    assert "oauth2/authorize?client_id=" in invite
+    assert "Message Content" in intent
+    assert "lacks: manage webhooks" in rights
+    with pytest.raises(UserError, match="Reset Token"):
+        await Discord("wrong", bot.services.settings).examine()

@@ -1,0 +1,55 @@
+"""A second opinion on Discord, from a simulator that someone else wrote."""
+
+import discord
+import simcord
+
+from bot.app import open_database
+from bot.platforms.discord import Discord
+from bot.platforms.discord_client import Client
+from bot.reception import Reception
+from bot.services import Services
+from bot.settings import load_config
+from engine.local import LocalEngine
+from engine.settings import SpeakerSettings
+from tests.fakes.speaker import ScriptedSpeaker
+
+
+async def test_chat_commands_buttons_and_forms():
+    config = load_config()
+    engines = {"chat": SpeakerSettings(recall=False, guard=False)}
+    engine = LocalEngine(config.settings.engine, engines, load=lambda *_: ScriptedSpeaker())
+    platform = Discord("unused", config.settings)
+    with open_database(config) as db:
+        reception = Reception(Services(config, db, engine, {"discord": platform}))
+        platform.client = Client(reception, read_content=True)
+        await engine.load("chat")
+        async with simcord.run(platform.client, settle_timeout=60) as env:
+            guild = env.create_guild()
+            channel = guild.create_text_channel("general")
+            mods = guild.create_role("Mods", permissions=discord.Permissions(manage_guild=True))
+            mod, alice = (
+                guild.add_member(env.create_user("mod"), roles=[mods]),
+                guild.add_member(env.create_user("alice")),
+            )
+
+            async def answer(action):
+                result = await action
+                await reception.idle()
+                return result.followups[-1] if result.followups else result.response
+
+            refused = await answer(alice.slash(channel, "swap", name="juno"))
+            assert refused.ephemeral
+            assert refused.content.startswith("Only ")
+            assert [choice["value"] for choice in await mod.autocomplete(channel, "persona", "name", "ju")] == ["juno"]
+            await answer(mod.click(await answer(mod.slash(channel, "personas")), label="Juno"))
+
+            await alice.send(channel, f"{platform.client.user.mention} Hello @everyone.")
+            await reception.idle()
+            assert channel.last_message.content == "Juno heard Hello @everyone."
+            assert not channel.last_message.mention_everyone
+
+            await db.write(lambda store: store.users.make_owner(f"discord:{mod.id}"))
+            shown = await mod.slash(channel, "character new")
+            await reception.idle()
+            made = await answer(mod.submit_modal(shown, {"outline": "Name: Ada\nI restore clocks."}))
+            assert made.content.startswith("Made Ada as ada")
