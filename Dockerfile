@@ -1,0 +1,19 @@
+FROM python:3.11-slim
+
+# The CPU build of torch by default. For CUDA: --build-arg TORCH_INDEX=https://download.pytorch.org/whl/cu130
+ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
+
+WORKDIR /src
+COPY constraints.txt ./
+RUN pip install --no-cache-dir --no-deps --constraint constraints.txt --index-url "$TORCH_INDEX" torch
+COPY . ./
+RUN pip install --no-cache-dir --constraint constraints.txt . \
+    && useradd --uid 1000 --create-home staytrue \
+    && install -d -o staytrue /data /cache
+
+USER staytrue
+WORKDIR /data
+ENV STAYTRUE_HOME=/data XDG_CACHE_HOME=/cache
+VOLUME ["/data", "/cache"]
+ENTRYPOINT ["staytrue"]
+CMD ["run", "--headless"]

@@ -1,0 +1,14 @@
+services:
+  staytrue:
+    build: .
+    env_file: .env
+    restart: unless-stopped
+    stop_grace_period: 20s
+    volumes:
+      - ./config.toml:/data/config.toml:ro
+      - data:/data
+      - models:/cache
+
+volumes:
+  data:
+  models:
