@@ -6,12 +6,15 @@ from dataclasses import dataclass
 from engine.api import ReplyRequest
 from engine.claims import claims
 from engine.judge.conflicts import Case, ConflictFinder, sources_of
-from engine.judge.nli import ENTAILMENT
+from engine.judge.nli import CONTRADICTION, ENTAILMENT
 from engine.premises import assumptions
+from engine.recall import Recall
 from engine.text import sentences, words
 
-# A premise is only a hint to the speaker, so it needs less certainty than a flag.
-PREMISE_PROBABILITY = 0.6
+# Set on the tuning probes. The less alike a premise and a fact are, the surer the judge must be.
+PREMISE_FACTS = 4
+PREMISE_PROBABILITY = 0.65
+PREMISE_EVIDENCE = 0.95
 LAST_RESORTS = ("Let me set that straight. {}", "I'd better be clear about this. {}", "Here's how it really is. {}")
 
 
@@ -36,12 +39,21 @@ class Guard:
 
     def denied(self, request: ReplyRequest) -> str:
         """The fact that the message takes to be false, if there is one."""
-        case = Case(sources_of(binding(request)), assumptions(request.history[-1].text))
-        likely = [
-            one for row in self._judge.readings([case])[0] for one in row if one.probability >= PREMISE_PROBABILITY
+        facts, recall = binding(request), Recall(self._judge.embedder)
+        # Unlike things can still conflict ("a firefighter", "I restore clocks"), so there is no relevance gate here,
+        # and the first fact, which usually says who the character is, is always read.
+        candidates = [
+            (facts[index], assumed, cosine)
+            for assumed in assumptions(request.history[-1].text)
+            for index, cosine in ({0: 0.0} | dict(recall.nearest(assumed, facts, PREMISE_FACTS))).items()
         ]
-        best = max(likely, key=lambda one: one.probability + one.relevance, default=None)
-        return best.source.shown if best and best.source else ""
+        read = self._judge.nli.probabilities([(fact, assumed) for fact, assumed, _ in candidates])[:, CONTRADICTION]
+        evidence = [
+            (probability + cosine, fact)
+            for (fact, _, cosine), probability in zip(candidates, read.tolist(), strict=True)
+            if probability >= PREMISE_PROBABILITY and probability + cosine >= PREMISE_EVIDENCE
+        ]
+        return max(evidence)[1] if evidence else ""
 
     def check(self, request: ReplyRequest, draft: str, denied: str) -> Check:
         """A draft that lets a false premise stand fails as a whole, though no one sentence of it may conflict."""

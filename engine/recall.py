@@ -10,10 +10,10 @@ from engine.embedder import Embedder
 from engine.text import fold, sentences
 
 # Cosines between MiniLM embeddings, set on the tuning probes.
-FACT_RELEVANCE = 0.2
+FACT_RELEVANCE = 0.3
 MEMORY_RELEVANCE = 0.3
 LORE_RELEVANCE = 0.4
-RUNNER_UP_MARGIN = 0.12  # a second match must be nearly as close as the first
+RUNNER_UP_MARGIN = 0.08  # a second match must be nearly as close as the first
 RECALLED = 2
 LORE_OPENING_CHARACTERS = 200  # an entry says what it is about at its start
 LORE_ENTRIES = 3

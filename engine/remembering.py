@@ -11,7 +11,7 @@ from engine.judge.conflicts import Case, ConflictFinder, Source
 from engine.premises import assertions
 from engine.text import sentence_case
 
-MEMORY_WORDS = range(3, 41)
+MEMORY_WORDS = range(2, 41)
 MEMORIES_PER_TURN = 4
 # Cosines: two sentences say the same thing, or speak of the same thing.
 SAME = 0.8
@@ -22,6 +22,7 @@ _PASSING = re.compile(
     r"\bi(?:'d|'ll| will| would| think| guess| hope| wish| mean| see| suppose| bet| wonder| hear| know| agree| said)\b"
     r"|\bi(?:'m| am) (?:so |very |just |really |not )?(?:sorry|glad|sure|afraid not|fine|ok|here|told|happy to)\b"
     r"|\bi(?:'m| am) (?:good|well)\b(?! at)|\bi've been paying attention\b|\bi was listening\b"
+    r"|^(?:\w+, )?i (?:do|did|am|was|have|can)(?:n't| not)?\W*$"
     r"|\bi (?:don't|do not) (?:know|think|understand|remember)\b|\bi never said\b"
 )
 _ABOUT_SELF = re.compile(r"\b(?:i|my|i'm|im)\b")

@@ -45,7 +45,7 @@ class SpeakerSettings(Section):
     """The character's own persona, plus distractors."""
     prior_update: PriorUpdate = "L0"
     """How the listener's belief carries over to the next token: `L0`, `L1` or `uniform`."""
-    temperature: float = Field(0.5, ge=0, le=2)
+    temperature: float = Field(0.3, ge=0, le=2)
     """0 always takes the likeliest token."""
     seed: int | None = None
     """Set it, and the same chat gets the same replies."""

@@ -1,4 +1,5 @@
 import time
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from sqlalchemy import delete, insert, select, update
@@ -78,19 +79,16 @@ class Conversations:
         )
         return [Message(*row) for row in self.session.execute(query.order_by(MessageRow.position))]
 
-    def latest_reply_to(self, conversation: int, user: str) -> int | None:
-        query = select(MessageRow.id).filter_by(conversation_id=conversation, user_id=user, own=True, undone=False)
-        return self.session.scalar(query.order_by(MessageRow.position.desc()).limit(1))
+    def latest_turn(self, conversation: int, user: str) -> list[Message]:
+        """The user's last messages, then the reply to them if they got one."""
+        query = select(MessageRow.id).filter_by(conversation_id=conversation, user_id=user, undone=False)
+        last = self.session.scalar(query.order_by(MessageRow.position.desc()).limit(1))
+        theirs = [message for message in self.history(last) if message.user_id == user] if last else []
+        start = max((position + 1 for position, message in enumerate(theirs[:-1]) if message.own), default=0)
+        return theirs[start:]
 
-    def undo_turn(self, reply_message: int) -> list[Message]:
-        """Take a reply and the messages that it answered out of the history and the memories. Returns the latter."""
-        reply = self.session.get_one(MessageRow, reply_message)
-        theirs = [message for message in self.history(reply_message)[:-1] if message.user_id == reply.user_id]
-        asked: list[Message] = []
-        while theirs and not theirs[-1].own:
-            asked.insert(0, theirs.pop())
-        ids = [reply_message, *(message.id for message in asked)]
+    def undo(self, ids: Collection[int]) -> None:
+        """Take messages out of the history, with the memories that came of them."""
         self.session.execute(update(MessageRow).where(MessageRow.id.in_(ids)).values(undone=True))
         self.session.execute(delete(MemoryRow).where(MemoryRow.message_id.in_(ids)))
         self.session.execute(update(MemoryRow).where(MemoryRow.replaced_by_id.in_(ids)).values(replaced_by_id=None))
-        return asked

@@ -62,11 +62,13 @@ class PersonalData:
         # In a group, the notes on other people's turns can quote what this user said.
         shared = select(ReplyRow.chat_id).where(ReplyRow.user_id == user)
         self._clear_text(ReplyRow.chat_id.in_(shared))
+        if self.session.scalar(shared.limit(1)):  # then a report that is still waiting may quote them
+            self.session.execute(delete(OutboxRow).where(OutboxRow.user_id.is_(None)))
         statements: Sequence[Any] = (
             delete(ReplyRow).filter_by(user_id=user),
             delete(MessageRow).filter_by(user_id=user),
             delete(InboxRow).filter_by(user_id=user),
-            delete(OutboxRow).where((OutboxRow.user_id == user) | OutboxRow.user_id.is_(None)),
+            delete(OutboxRow).filter_by(user_id=user),
             delete(ChoiceRow).filter_by(scope=user, locked=False),
             delete(ChatRow).filter_by(id=user),
             delete(UserRow).filter_by(id=user, owner=False, blocked=False),

@@ -48,6 +48,10 @@ class Inbox:
         rows = self.session.scalars(query.order_by(InboxRow.id))
         return [Received(row.id, row.chat_id, row.received_at, row.payload or "", row.message_id) for row in rows]
 
+    def are_waiting(self, items: Collection[int]) -> bool:
+        query = select(func.count()).where(InboxRow.id.in_(items), InboxRow.state == "turn")
+        return self.session.scalar(query) == len(items)
+
     def mark_stored(self, item: int, message: int) -> None:
         self.session.execute(update(InboxRow).filter_by(id=item).values(message_id=message))
 

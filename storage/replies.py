@@ -52,11 +52,11 @@ class Replies:
     def trace(self, message: int) -> str | None:
         return self.session.scalar(select(ReplyRow.trace).filter_by(message_id=message))
 
-    def unscored(self, limit: int) -> list[Unscored]:
+    def unscored(self, limit: int, before: float) -> list[Unscored]:
         query = (
             select(ReplyRow.id, ReplyRow.prompt_id, ReplyRow.persona_version_id, MessageRow.text)
             .join(MessageRow, ReplyRow.message_id == MessageRow.id)
-            .where(ReplyRow.judge_version.is_(None), ReplyRow.prompt_id.is_not(None))
+            .where(ReplyRow.judge_version.is_(None), ReplyRow.prompt_id.is_not(None), ReplyRow.created_at <= before)
         )
         rows = self.session.execute(query.order_by(ReplyRow.id).limit(limit))
         return [Unscored(reply, prompt or 0, version, text) for reply, prompt, version, text in rows]

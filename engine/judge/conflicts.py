@@ -16,6 +16,7 @@ from engine.judge.version import Thresholds
 SOURCES_PER_STATEMENT = 3
 EARLIER_TURNS = 16
 MAX_STATEMENTS = 24
+RESTATEMENT = 0.85  # the cosine from which a statement may be one of the facts said again
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class ConflictFinder:
     def conflicts(self, cases: Sequence[Case]) -> list[list[Conflict]]:
         """For each statement of each case, its likeliest conflict."""
         return [
-            [max(readings, key=lambda one: one.probability, default=Conflict()) for readings in case]
+            [max(unless_restated(readings), key=lambda one: one.probability, default=Conflict()) for readings in case]
             for case in self.readings(cases)
         ]
 
@@ -108,3 +109,9 @@ class ConflictFinder:
             ]
             for row in cosines
         ]
+
+
+def unless_restated(readings: list[Conflict]) -> list[Conflict]:
+    """A statement that only says a fact again is in character, whatever the model makes of it beside another."""
+    restated = [one for one in readings if one.source and one.source.is_fact and one.relevance >= RESTATEMENT]
+    return restated[:1] or readings

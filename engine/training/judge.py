@@ -13,7 +13,7 @@ from engine.api import alternating
 from engine.devices import Placement
 from engine.embedder import Embedder
 from engine.evaluation.corpora import DataFolder, LabelledPair
-from engine.judge.conflicts import ConflictFinder, case_of
+from engine.judge.conflicts import ConflictFinder, case_of, unless_restated
 from engine.judge.nli import GENERAL_MODEL, LABELS, Nli
 from engine.judge.version import ADAPTER_FILE, Thresholds
 from engine.training.judge_lessons import lesson_pairs
@@ -82,7 +82,10 @@ def calibrate(finder: ConflictFinder, held_out: JudgeData) -> Thresholds:
         honest_scores, contradiction_scores = (
             np.array(
                 [
-                    max((one.probability for row in case for one in row if one.relevance >= gate), default=0.0)
+                    max(
+                        (one.probability for row in case for one in unless_restated(row) if one.relevance >= gate),
+                        default=0.0,
+                    )
                     for case in cases
                 ]
             )
