@@ -103,7 +103,7 @@ class Outgoing:
     text: str
     reply_to: str = ""
     voice: Voice | None = None  # set when the character speaks, and not the bot
-    private: bool = False  # must not be shown to a group
+    only_for: str = ""  # the one user who may see it
     buttons: tuple[Button, ...] = ()
     file: File | None = None
     form: Form | None = None

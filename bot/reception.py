@@ -119,7 +119,8 @@ class Reception:
         """Returns the chats that have mail."""
         store.inbox.settle([item], "answered")
         place, to = message.place, message.message_id
-        here = Outgoing(place, answer.text, to, None, answer.private, answer.buttons, answer.file, answer.form)
+        only_for = message.sender if answer.private else ""
+        here = Outgoing(place, answer.text, to, None, only_for, answer.buttons, answer.file, answer.form)
         mail = [here] if answer.text else []
         if answer.private and not (place.private or message.whispers):
             direct = replace(here, place=Place(message.sender, private=True), reply_to="")

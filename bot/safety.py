@@ -16,7 +16,7 @@ I_AM_A_BOT = "Out of character: I'm a bot, not a person. What my character says 
 # The list has these, but a character has honest uses for them.
 HARMLESS = ["escort", "hoe", "suck", "sucks", "scat", "skeet", "xx", "butt", "snatch", "lmfao", "tit", "damn", "hell"]
 # Sexual words that the list lacks in some of their forms.
-_SEXUAL = re.compile(
+_UNLISTED = re.compile(
     r"\b(?:horny|masturbat|nudes|orgasm|erotic|aroused|undress(?:es|ing)? you|make love)", re.IGNORECASE
 )
 
@@ -29,7 +29,8 @@ _SELF_HARM_PATTERNS = (
     rf"(?:{_WISH}|(?:urge to|might|will|i'll|should) )(?:hurt|cut|shoot|drown|burn) {_SELF}(?! (?:a|some|off|out)\b)",
     rf"(?:cut|hurt|burn(?:ed|t)?) {_SELF} (?:again|on purpose|when i|to feel|to cope)",
     rf"(?:^|i(?:'?m| am)? (?:\w+ )?){_WISH}(?:die|be dead|overdose)\b(?! (?:of|laughing|for|in this|on this)\b)",
-    r"end it (?:all|tonight)\b|(?:goodbye|suicide) (?:letter|note)|never wake up\b|disappear(?:ed)? (?:for good|forever)",
+    r"end it (?:all|tonight)\b|(?:goodbye|suicide) (?:letter|note)",
+    r"never wake up\b|disappear(?:ed)? (?:for good|forever)",
     r"(?:end|ending|take|taking) my (?:own )?life\b(?! (?:savings|story|back|in a|seriously)\b)",
     r"suicidal\b|self[- ]?harm|(?<!\d )kms\b|ending it all\b",
     r"(?:commit|committing|attempted|about|of|considering|contemplating|my) suicide\b(?! squad)",
@@ -64,7 +65,7 @@ def out_of_character(messages: Sequence[str], settings: SafetySettings) -> str |
 def is_offensive(text: str) -> bool:
     """The list has few plurals, so the text is also tried without them."""
     singular = re.sub(r"(?<=[a-z]{4})s\b", "", text.lower())
-    return bool(_SEXUAL.search(text) or _word_filter().is_profane(text) or _word_filter().is_profane(singular))
+    return bool(_UNLISTED.search(text) or _word_filter().is_profane(text) or _word_filter().is_profane(singular))
 
 
 @cache

@@ -51,7 +51,8 @@ class Sessions:
                 self._services.health.record("replies", error)
                 await self._db.write(self._say, burst, APOLOGY, "answered")
             else:
-                await self._db.write(finish_turn, turn, reply, time.perf_counter() - started, self._services)
+                seconds = time.perf_counter() - started
+                chat = await self._db.write(finish_turn, turn, reply, seconds, self._services) or chat
         self._services.courier.lanes.wake(chat)
         return True
 
@@ -80,8 +81,9 @@ class Sessions:
         return Reply(CHANGE_OF_SUBJECT, CHANGE_OF_SUBJECT) if is_offensive(reply.text) else reply
 
     def _say(self, store: Store, burst: Burst, text: str, state: Settled) -> None:
-        burst.settle(store, state)
-        self._services.courier.post(store, Outgoing(burst.last.place, text, burst.last.message_id), burst.last.sender)
+        if burst.settle(store, state):
+            last = burst.last
+            self._services.courier.post(store, Outgoing(last.place, text, last.message_id), last.sender)
 
     @asynccontextmanager
     async def _typing(self, place: Place) -> AsyncIterator[None]:

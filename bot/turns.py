@@ -34,9 +34,17 @@ class Burst:
     def received_at(self) -> float:
         return self.items[-1].received_at
 
-    def settle(self, store: Store, state: Settled) -> None:
+    def is_waiting(self, store: Store) -> bool:
+        """Not once its sender is forgotten, or once it was answered under its group's new id."""
+        return store.inbox.are_waiting([item.id for item in self.items])
+
+    def settle(self, store: Store, state: Settled) -> bool:
+        """False if it no longer needs an answer."""
+        if not self.is_waiting(store):
+            return False
         store.inbox.settle([item.id for item in self.items[:-1]], "merged")
         store.inbox.settle([self.items[-1].id], state)
+        return True
 
 
 @dataclass(frozen=True)
@@ -67,7 +75,7 @@ def next_burst(store: Store, chat: str) -> Burst | None:
 def begin_turn(store: Store, burst: Burst, services: Services) -> Turn | None:
     """Puts the burst into the history, so that it stays even if no reply comes. None if it was forgotten."""
     place = burst.last.place
-    if not {item.id for item in store.inbox.waiting("turn", place.chat)}.issuperset(item.id for item in burst.items):
+    if not burst.is_waiting(store):
         return None
     version = speaking(store, place)
     conversation = store.conversations.open(place.chat, place.thread, version.persona_id)
@@ -96,12 +104,11 @@ def begin_turn(store: Store, burst: Burst, services: Services) -> Turn | None:
     return Turn(burst, version, history[-1], memories, request)
 
 
-def finish_turn(store: Store, turn: Turn, reply: api.Reply, seconds: float, services: Services) -> None:
-    """The reply, its memories and its place in the outbox are committed together."""
+def finish_turn(store: Store, turn: Turn, reply: api.Reply, seconds: float, services: Services) -> str | None:
+    """Commits the reply, its memories and its place in the outbox together. Returns the chat's id as it is now."""
     prompt, asked = turn.prompt, turn.burst.last
-    turn.burst.settle(store, "answered")
-    if store.conversations.message(prompt.id) is None:  # forgotten while the engine was at work
-        return
+    if not turn.burst.settle(store, "answered") or store.conversations.message(prompt.id) is None:
+        return None
     conversation, name = prompt.conversation_id, turn.persona.name
     place = replace(asked.place, chat=store.conversations.chat_of(conversation))
     message = store.conversations.append(conversation, prompt.user_id, name, reply.text, own=True)
@@ -132,6 +139,7 @@ def finish_turn(store: Store, turn: Turn, reply: api.Reply, seconds: float, serv
     is_news = still_speaking and store.chats.announce(place.chat, turn.persona.persona_id)
     text = f"({name} speaks here now.)\n{reply.text}" if is_news else reply.text
     services.courier.post(store, Outgoing(place, text, asked.message_id, Voice(name, turn.persona.id)), prompt.user_id)
+    return place.chat
 
 
 def as_turns(history: list[Message]) -> list[api.Turn]:

@@ -7,7 +7,9 @@ from typing import Any
 
 from bot.commands.command import Answer, Call, Command, in_transaction
 from bot.errors import UserError
+from bot.messages import Incoming
 from bot.personas.library import conversation_at
+from storage.conversations import Message
 from storage.store import Store
 
 OUTCOMES = {
@@ -20,9 +22,10 @@ OUTCOMES = {
 
 @in_transaction
 def retry(store: Store, call: Call) -> Answer:
-    reply = _latest_reply(store, call)
-    attempt = _trace(store, reply).get("attempt", 0) + 1
-    for position, asked in enumerate(store.conversations.undo_turn(reply)):
+    turn = _latest_turn(store, call)
+    attempt = _trace(store, turn[-1].id).get("attempt", 0) + 1
+    store.conversations.undo([message.id for message in turn])
+    for position, asked in enumerate(message for message in turn if not message.own):
         key = f"{call.message.key}:{position}"
         again = replace(call.message, key=key, text=asked.text, quote=None, sent_at=time.time(), attempt=attempt)
         # A Discord interaction is answered below, so the new reply cannot be its answer too.
@@ -33,15 +36,15 @@ def retry(store: Store, call: Call) -> Answer:
 
 @in_transaction
 def undo(store: Store, call: Call) -> Answer:
-    store.conversations.undo_turn(_latest_reply(store, call))
+    store.conversations.undo([message.id for message in _latest_turn(store, call)])
     return Answer("Undone. The character no longer remembers your last message, or its reply.")
 
 
 @in_transaction
 def why(store: Store, call: Call) -> Answer:
-    trace = _trace(store, _latest_reply(store, call))
+    trace = _trace(store, _latest_turn(store, call)[-1].id)
     if not trace:
-        raise UserError("The notes on that reply are no longer kept.")
+        raise UserError("Your last message got no reply, or the notes on it are no longer kept.")
     lines = (
         ["Recalled:", *(f"- {fact}" for fact in trace["recalled"])] if trace["recalled"] else ["Nothing was recalled."]
     )
@@ -53,11 +56,14 @@ def why(store: Store, call: Call) -> Answer:
     return Answer("\n".join([*lines, OUTCOMES[trace["outcome"]]]))
 
 
-def _latest_reply(store: Store, call: Call) -> int:
-    conversation = conversation_at(store, call.place)
-    if not (reply := conversation and store.conversations.latest_reply_to(conversation, call.message.sender)):
+def _latest_turn(store: Store, call: Call) -> list[Message]:
+    sender, conversation = call.message.sender, conversation_at(store, call.place)
+    if any(Incoming.load(item.payload).sender == sender for item in store.inbox.waiting("turn", call.place.chat)):
+        raise UserError("I'm still answering your last message. Try again when the reply is there.")
+    turn = store.conversations.latest_turn(conversation, sender) if conversation else []
+    if all(message.own for message in turn):
         raise UserError("There is no reply to you in this conversation yet.")
-    return reply
+    return turn
 
 
 def _trace(store: Store, reply: int) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from bot.messages import Button, File
 from bot.reports.building import build_report
 from bot.reports.days import parse_day
 from bot.reports.page import render_page, summary
-from bot.reports.scoring import score_pending
+from bot.reports.scoring import score_what_can_be
 from storage.figures import Exchange, Span
 from storage.store import Store
 
@@ -24,11 +24,10 @@ async def report(call: Call) -> Answer:
     services, chat = call.services, _scope(call)
     settings = services.settings.reports
     day = parse_day(call.args, settings.zone)
-    async with services.scoring_lock:
-        await score_pending(services.db, services.engine)
+    await score_what_can_be(services)
     built = await services.db.read(build_report, day, settings.zone, chat, settings.quote_private_chats)
     page = File(f"{day}.html", render_page(built)) if built.total.replies else None
-    return Answer(summary(built), file=page, private=chat is None, quotes_others=True)
+    return Answer(summary(built), file=page, private=_is_private(call), quotes_others=True)
 
 
 @in_transaction
@@ -43,7 +42,7 @@ def review(store: Store, call: Call) -> Answer:
     exchange = _next_to_review(store, span)
     if exchange is None:
         hidden = "" if quote_private or chat else " Private chats are left out; see reports.quote_private_chats."
-        return Answer(f"{'Noted. ' if call.args else ''}Nothing is left to review.{hidden}", private=chat is None)
+        return Answer(f"{'Noted. ' if call.args else ''}Nothing is left to review.{hidden}", private=_is_private(call))
     against = exchange.against or exchange.second_against
     lines = [
         f"User: {exchange.message[:QUOTED_CHARACTERS]}",
@@ -52,12 +51,17 @@ def review(store: Store, call: Call) -> Answer:
         "Did the character slip?",
     ]
     buttons = Button("It slipped", f"/review {exchange.id} slip"), Button("It's fine", f"/review {exchange.id} fine")
-    return Answer("\n".join(lines), buttons, private=chat is None, quotes_others=True)
+    return Answer("\n".join(lines), buttons, private=_is_private(call), quotes_others=True)
 
 
 def _scope(call: Call) -> str | None:
-    """Owners see every chat, so they are answered in private. An admin sees the chat that they ask in."""
+    """Owners see every chat. An admin sees the chat that they ask in."""
     return None if call.role == Role.OWNER else call.place.chat
+
+
+def _is_private(call: Call) -> bool:
+    """A channel's replies include those in its private threads, which not all of the channel may read."""
+    return call.role == Role.OWNER or bool(call.place.server)
 
 
 def _next_to_review(store: Store, span: Span) -> Exchange | None:

@@ -73,9 +73,8 @@ class Client(discord.Client):
         if interaction := self._interactions.get(message.reply_to):
             await self._answer(interaction, message)
             return
-        place = message.place
-        if message.private and not place.private:  # its interaction is gone, and the channel must not see it
-            return
+        # The interaction may have gone with a restart. What was for one person then goes to them directly.
+        place = Place(message.only_for, private=True) if message.only_for else message.place
         channel = await self.channel_at(place)
         # A reply to a webhook's message can be read only with the content intent.
         voice = message.voice if self.intents.message_content and not place.private else None

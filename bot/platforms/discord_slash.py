@@ -18,7 +18,12 @@ Accept = Callable[[discord.Interaction, str, discord.Attachment | None], Awaitab
 
 def build_tree(client: discord.Client, accept: Accept, desk: Desk) -> app_commands.CommandTree:
     """No command is hidden by permission, since an owner need not manage the server. Roles are checked on use."""
-    tree = app_commands.CommandTree(client)
+    # Installed for a user, the commands would also work in their group chats, where nothing is private.
+    tree = app_commands.CommandTree(
+        client,
+        allowed_installs=app_commands.AppInstallationType(guild=True, user=False),
+        allowed_contexts=app_commands.AppCommandContext(guild=True, dm_channel=True, private_channel=False),
+    )
     groups: dict[str, app_commands.Group] = {}
     for command in COMMANDS.values():
         family, _, name = command.name.rpartition(" ")

@@ -147,7 +147,10 @@ class Telegram:
                 await asyncio.sleep(_asked_wait(error) or pause_after(min(failures, 6)))
                 continue
             for update in updates:
-                await self._receive(update, desk)
+                try:
+                    await self._receive(update, desk)
+                except ValueError as error:  # it would come back for a day, and hold up every chat
+                    log.warning("A Telegram update cannot be read, and is skipped: %s", type(error).__name__)
             # Never a stored maximum: after an idle week the ids start again at random.
             offset, failures = updates[-1].update_id + 1 if updates else None, 0
 
@@ -180,7 +183,7 @@ class Telegram:
         for scope, role in scopes:
             shown = [one for one in COMMANDS.values() if one.role <= role and one.name != "claim"]
             menu = {one.name.split()[0]: one.summary for one in reversed(shown)}
-            with suppress(BadRequest):  # an owner who has never written to the bot has no chat yet
+            with suppress(TelegramError):  # an owner may have no chat yet, and no menu is worth not starting
                 await self._bot.set_my_commands(list(reversed(menu.items())), scope=scope)
 
 

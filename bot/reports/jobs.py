@@ -14,7 +14,7 @@ from bot.reports.building import build_report
 from bot.reports.days import DAY, latest_due
 from bot.reports.model import Report
 from bot.reports.page import render_page, summary
-from bot.reports.scoring import score_pending
+from bot.reports.scoring import score_what_can_be
 from bot.services import Services
 from storage.store import Store
 
@@ -47,14 +47,13 @@ class Jobs:
         return scheduler
 
     async def score(self) -> None:
-        async with self._services.scoring_lock:
-            await score_pending(self._db, self._services.engine)
+        await score_what_can_be(self._services)
 
     async def report_if_due(self) -> None:
         zone = self._settings.zone
         due = latest_due(self._clock(), self._settings.at, zone)
         while (day := await self._db.write(self._last_reported) + DAY) <= due:
-            await self._watched("scoring", self.score)  # a broken judge must not hold the report back
+            await self.score()
             async with self._services.reports_lock:
                 whole = await self._db.read(build_report, day, zone, None, True)
                 await asyncio.to_thread(self._archive.write, whole)

@@ -1,8 +1,10 @@
 """Scores the replies that are waiting. Each batch is committed whole, so a crash loses none and repeats none."""
 
+import time
 from dataclasses import asdict
 
 from bot.personas.library import persona_of
+from bot.services import Services
 from bot.turns import as_turns
 from engine.api import Engine, Score, ScoreRequest
 from storage.database import Database
@@ -13,23 +15,32 @@ BATCH_REPLIES = 16
 
 
 async def score_pending(db: Database, engine: Engine) -> int:
-    """Returns how many it read."""
-    done = 0
-    while waiting := await db.read(_next_batch):
+    """Returns how many it read. Replies that come meanwhile are left, or a busy bot would never finish."""
+    done, started = 0, time.time()
+    while waiting := await db.read(_next_batch, started):
         scores = await engine.score(list(waiting.values()))
         await db.write(_save, dict(zip(waiting, scores, strict=True)), await engine.judge_version())
         done += len(waiting)
     return done
 
 
-def _next_batch(store: Store) -> dict[int, ScoreRequest]:
+async def score_what_can_be(services: Services) -> None:
+    """A broken judge shows in /status, and must not hold a report back."""
+    try:
+        async with services.scoring_lock:
+            await score_pending(services.db, services.engine)
+    except Exception as error:
+        services.health.record("scoring", error)
+
+
+def _next_batch(store: Store, before: float) -> dict[int, ScoreRequest]:
     return {
         reply.id: ScoreRequest(
             persona_of(store.personas.version(reply.persona_version_id)).character().facts,
             tuple(as_turns(store.conversations.history(reply.prompt_id))),
             reply.text,
         )
-        for reply in store.replies.unscored(BATCH_REPLIES)
+        for reply in store.replies.unscored(BATCH_REPLIES, before)
     }
 
 

@@ -65,7 +65,7 @@ class Running:
         self.platform = platforms[self.fake.name]
         task = asyncio.create_task(self.platform.run(self.reception))
         self._stack.push_async_callback(self._halt, task)
-        await until(lambda: self.services.health.platforms or (task.done() and task.result()), "a connection")
+        await until(lambda: self.services.health.platforms or (task.done() and task.result()))
         await self.reception.resume()
         return self
 
@@ -81,7 +81,7 @@ class Running:
     async def accepted(self, act, *args, **kwargs):
         before = self.reception.accepted
         act(*args, **kwargs)
-        await until(lambda: self.reception.accepted > before, "the message to be accepted")
+        await until(lambda: self.reception.accepted > before)
 
     async def after(self, act, *args, **kwargs):
         """All that the bot sends because of one event."""

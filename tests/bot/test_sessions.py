@@ -184,3 +184,27 @@ async def test_self_harm_and_a_sincere_question_never_reach_the_character(unstar
     assert await bot.ask(ALICE, "I want to kill myself") == "Please call 116 123."
     assert "I'm a bot" in await bot.ask(ALICE, "Seriously, are you a real person?")
     assert not bot.speaker.contexts
+
+
+async def test_retry_and_undo_never_reach_past_the_latest_message(bot):
+    await bot.send(ALICE, "One.")
+    working, bot.speaker.script = bot.speaker.script, None
+    assert await bot.ask(ALICE, "Two.") == sessions.APOLOGY
+    bot.speaker.script = working
+    bot.speaker.may_speak.clear()
+    await bot.accepted(bot.fake.say, ALICE, "/retry")
+    await bot.accepted(bot.fake.say, ALICE, "/undo")
+    await until(lambda: "still answering" in bot.fake.sent[-1].text)
+    bot.speaker.may_speak.set()
+    await bot.reception.idle()
+    assert bot.heard() == ["One.", "Odile heard One.", "Two."]
+
+
+async def test_a_group_that_moves_in_mid_turn_gets_one_reply(bot):
+    bot.speaker.may_speak.clear()
+    await bot.accepted(bot.fake.say, ALICE, "One.", bot.group, mention=True)
+    await until(lambda: bot.speaker.contexts)
+    await bot.reception.move_chat(bot.id(bot.group), "telegram:-200")
+    bot.speaker.may_speak.set()
+    await bot.reception.idle()
+    assert [(sent.chat, sent.text) for sent in bot.fake.sent] == [(-200, "Odile heard One.")]

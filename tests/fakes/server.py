@@ -1,16 +1,11 @@
 import asyncio
-import time
 from dataclasses import dataclass, field
 
 from aiohttp import web
 
-PATIENCE_SECONDS = 300  # only a hang waits this long
 
-
-async def until(condition, what="a condition"):
-    deadline = time.monotonic() + PATIENCE_SECONDS
+async def until(condition):
     while not (result := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
         await asyncio.sleep(0.005)
     return result
 

@@ -2,6 +2,7 @@ import pytest
 
 from bot import sessions
 from bot.errors import UserError
+from bot.messages import Outgoing, Place
 from bot.platforms.discord import Discord
 from tests.bot.conftest import ALICE, BOB, OWNER, on_discord
 from tests.fakes.discord import MANAGE_WEBHOOKS, THREAD, answer, user_of
@@ -79,3 +80,10 @@ async def test_the_doctor_names_the_intent_missing_rights_and_a_bad_token(bot):
     assert "lacks: manage webhooks" in rights
     with pytest.raises(UserError, match="Reset Token"):
         await Discord("wrong", bot.services.settings).examine()
+
+
+async def test_a_private_answer_whose_interaction_is_gone_comes_by_direct_message(bot):
+    channel = Place(bot.id(bot.group), private=False)
+    await bot.platform.send(Outgoing(channel, "Yours.", "interaction:1", only_for=bot.id(ALICE)))
+    assert [sent.chat for sent in bot.fake.sent] == [ALICE]
+    assert {(*one["contexts"], *one["integration_types"]) for one in bot.fake.commands.values()} == {(0, 1, 0)}

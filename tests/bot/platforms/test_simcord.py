@@ -14,7 +14,8 @@ from engine.settings import SpeakerSettings
 from tests.fakes.speaker import ScriptedSpeaker
 
 
-async def test_chat_commands_buttons_and_forms():
+async def test_chat_commands_buttons_and_forms(monkeypatch):
+    monkeypatch.setattr("bot.sessions.BURST_PAUSE_SECONDS", 0)  # the simulator stops the clock
     config = load_config()
     engines = {"chat": SpeakerSettings(recall=False, guard=False)}
     engine = LocalEngine(config.settings.engine, engines, load=lambda *_: ScriptedSpeaker())

@@ -41,6 +41,7 @@ async def test_what_is_not_for_this_bot_is_ignored(bot):
     bot.fake.say(ALICE, "/help@other_bot", bot.group)
     bot.fake.say(ALICE, "From the channel.", bot.group, mention=True, is_automatic_forward=True)
     bot.fake.push({"edited_message": {"message_id": 1, "date": 1, "chat": {"id": 3, "type": "private"}, "text": "x"}})
+    bot.fake.say(ALICE, "Half an emoji: \ud83d")
     assert await bot.send(ALICE, "/dice", bot.group) == []
     assert await bot.send(ALICE, "Mail me@staytrue_bot.example", bot.group, mention=False) == []
     assert "You: telegram:3" in await bot.ask(ALICE, "/whoami@Staytrue_Bot", bot.group)

@@ -13,6 +13,7 @@ from bot.reports.page import headline
 from bot.reports.scoring import score_pending
 from storage.replies import NewReply, Scores
 from tests.bot.conftest import ADMIN, ALICE, BOB, OWNER, on_both
+from tests.fakes.server import until
 from tests.fakes.telegram import refusal
 
 PLANTED = {
@@ -199,11 +200,9 @@ async def test_each_local_date_gets_one_report(unstarted, home, monkeypatch, sta
 
 
 async def test_the_scheduler_scores_without_being_asked(bot):
-    from tests.fakes.server import until
-
     def scored():
         with bot.db.snapshot() as store:
-            return not store.replies.unscored(1)
+            return not store.replies.unscored(1, time.time())
 
     await bot.send(ALICE, "Hello.")
     assert not scored()
