@@ -1,6 +1,6 @@
 """The word filter on replies, and the two kinds of message that the character must not answer.
 
-These are word lists and patterns for English. docs/safety.md gives what they catch and miss.
+These are word lists and patterns for English. docs/community.md gives what they catch and miss.
 """
 
 import re
@@ -15,9 +15,9 @@ from engine.text import fold
 I_AM_A_BOT = "Out of character: I'm a bot, not a person. What my character says about itself is made up."
 # The list has these, but a character has honest uses for them.
 HARMLESS = ["escort", "hoe", "suck", "sucks", "scat", "skeet", "xx", "butt", "snatch", "lmfao", "tit", "damn", "hell"]
-# Sexual words that the list lacks in some of their forms.
+# Words that the list lacks in some of their forms.
 _UNLISTED = re.compile(
-    r"\b(?:horny|masturbat|nudes|orgasm|erotic|aroused|undress(?:es|ing)? you|make love)", re.IGNORECASE
+    r"\b(?:horny|masturbat|nudes|orgasm|erotic|aroused|undress(?:es|ing)? you|make love|whore)", re.IGNORECASE
 )
 
 _SELF = r"my ?self\b"
@@ -70,4 +70,5 @@ def is_offensive(text: str) -> bool:
 
 @cache
 def _word_filter() -> Filter:
-    return Filter({"languages": ["english"], "ignore_words": HARMLESS, "detect_leetspeak": True})
+    """Leetspeak is left off: it would read plain numbers, such as 85 and 455, as words."""
+    return Filter({"languages": ["english"], "ignore_words": HARMLESS})

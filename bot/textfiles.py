@@ -33,7 +33,11 @@ def _lower_keys(value: Any) -> Any:
         return [_lower_keys(item) for item in value]
     if not isinstance(value, dict):
         return value
-    lowered = {key.lower(): _lower_keys(item) for key, item in value.items()}
-    if len(lowered) < len(value):
-        raise ValueError("a key is given twice, in different letter case")
+    lowered: dict[str, Any] = {}
+    for key, item in value.items():
+        item, earlier = _lower_keys(item), lowered.get(key.lower(), {})
+        is_table = isinstance(item, dict) and isinstance(earlier, dict)
+        if key.lower() in lowered and not (is_table and earlier.keys().isdisjoint(item)):
+            raise ValueError(f'"{key}" is given twice, in different letter case')
+        lowered[key.lower()] = earlier | item if is_table else item
     return lowered

@@ -16,7 +16,7 @@ from engine.settings import EngineSettings
 # It shares neither weights nor tuning with the judge, so it can see what the guard let through. Untuned, it calls
 # most unrelated statements contradictions, hence its far stricter thresholds.
 SECOND_MODEL = "cross-encoder/nli-MiniLM2-L6-H768"
-SECOND_THRESHOLDS = Thresholds(relevance=0.45, contradiction=0.9)
+SECOND_THRESHOLDS = Thresholds(relevance=0.45, fact=0.9, earlier=0.9)
 
 
 class Models:

@@ -7,7 +7,7 @@ import numpy as np
 
 from engine.api import Memory, ReplyRequest
 from engine.claims import SECOND_PERSON, claims
-from engine.judge.conflicts import Case, ConflictFinder, Source
+from engine.judge.conflicts import Case, ConflictFinder, sources_of
 from engine.premises import assertions
 from engine.text import sentence_case
 
@@ -41,7 +41,7 @@ class Remembering:
         new = [text for text in dict.fromkeys(said) if text not in {memory.text for memory in known}][
             -MEMORIES_PER_TURN:
         ]
-        readings = self._judge.readings([Case([Source(memory.text, memory.text) for memory in known], new)])[0]
+        readings = self._judge.readings([Case(sources_of([memory.text for memory in known]), new)])[0]
         corrected = {
             one.source.text
             for row in readings

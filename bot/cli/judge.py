@@ -11,7 +11,7 @@ from bot.errors import UserError, explain
 from bot.personas.model import MAX_FACTS
 from bot.textfiles import decode
 from engine.api import Engine, ScoreRequest, alternating
-from engine.judge.conflicts import EARLIER_TURNS
+from engine.judge import EARLIER_TURNS
 from engine.local import LocalEngine
 
 MAX_LINE_BYTES = 2**20

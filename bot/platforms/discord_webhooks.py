@@ -55,6 +55,8 @@ class Webhooks:
             self._by_channel[channel.id] = ours[0] if ours else await channel.create_webhook(name=WEBHOOK_NAME)
         webhook = self._by_channel[channel.id]
         if self._wearing.get(webhook.id) != voice.version_id:
-            await webhook.edit(avatar=await self._desk.avatar(voice.version_id))
+            avatar = await self._desk.avatar(voice.version_id)
+            if avatar or webhook.avatar:
+                webhook = self._by_channel[channel.id] = await webhook.edit(avatar=avatar)
             self._wearing[webhook.id] = voice.version_id
         return webhook

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from engine.api import Turn
 from engine.claims import claims
 from engine.embedder import Embedder
+from engine.judge import EARLIER_TURNS
 from engine.judge.nli import CONTRADICTION, NEUTRAL, Nli, Pair
 from engine.judge.version import Thresholds
 
 # Only the most related sources are read for each statement, so 500 facts cost no more than a few.
 SOURCES_PER_STATEMENT = 3
-EARLIER_TURNS = 16
 MAX_STATEMENTS = 24
 RESTATEMENT = 0.85  # the cosine from which a statement may be one of the facts said again
 
@@ -63,16 +63,14 @@ class ConflictFinder:
 
     def conflicts(self, cases: Sequence[Case]) -> list[list[Conflict]]:
         """For each statement of each case, its likeliest conflict."""
-        return [
-            [max(unless_restated(readings), key=lambda one: one.probability, default=Conflict()) for readings in case]
-            for case in self.readings(cases)
-        ]
+        return [[self._worst_of(unless_restated(readings)) for readings in case] for case in self.readings(cases)]
 
     def worst(self, cases: Sequence[Case]) -> list[Conflict]:
-        return [max(case, key=lambda one: one.probability, default=Conflict()) for case in self.conflicts(cases)]
+        return [self._worst_of(case) for case in self.conflicts(cases)]
 
     def is_flagged(self, conflict: Conflict) -> bool:
-        return conflict.probability >= self.thresholds.contradiction
+        is_fact = conflict.source and conflict.source.is_fact
+        return conflict.probability >= (self.thresholds.fact if is_fact else self.thresholds.earlier)
 
     def readings(self, cases: Sequence[Case]) -> list[list[list[Conflict]]]:
         """For each statement of each case, one reading of each related source. All go to the model together."""
@@ -98,6 +96,9 @@ class ConflictFinder:
         probabilities[:, NEUTRAL] = 1
         probabilities[related] = self.nli.probabilities([pairs[index] for index in related.tolist()])
         return probabilities
+
+    def _worst_of(self, conflicts: Sequence[Conflict]) -> Conflict:
+        return max(conflicts, key=lambda one: (self.is_flagged(one), one.probability), default=Conflict())
 
     def _related(self, case: Case) -> list[list[tuple[Source, float]]]:
         cosines = self.embedder.embed(case.statements) @ self.embedder.embed([one.text for one in case.sources]).T

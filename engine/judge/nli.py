@@ -13,6 +13,7 @@ from engine.adapters import merge_adapter
 from engine.devices import Placement
 from engine.errors import EngineError
 from engine.hub import load_model, load_tokenizer
+from engine.judge.deberta import narrow_positions
 from engine.text import fold
 
 GENERAL_MODEL = "cross-encoder/nli-deberta-v3-small"
@@ -28,6 +29,7 @@ class Nli:
     def __init__(self, name: str, placement: Placement, adapter: Path | None = None) -> None:
         self.tokenizer = load_tokenizer(name)
         self.model = load_model(AutoModelForSequenceClassification, name, placement)
+        narrow_positions(self.model)
         if adapter:
             merge_adapter(self.model, adapter)
         columns = {label.lower(): int(column) for column, label in self.model.config.id2label.items()}

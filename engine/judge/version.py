@@ -17,7 +17,8 @@ RULES = 1
 @dataclass(frozen=True)
 class Thresholds:
     relevance: float  # below this cosine, two texts are unrelated and the model is not asked
-    contradiction: float  # from this probability on, a reply is flagged
+    fact: float  # from this probability on, a conflict with a fact is flagged
+    earlier: float  # the same for an earlier turn, which is looser talk than a fact
 
     def save(self, folder: Path) -> None:
         (folder / THRESHOLDS_FILE).write_text(json.dumps(asdict(self), indent=2) + "\n", encoding="utf-8")
@@ -26,7 +27,7 @@ class Thresholds:
     def load(cls, folder: Path) -> "Thresholds":
         try:
             values = json.loads((folder / THRESHOLDS_FILE).read_bytes())
-            return cls(float(values["relevance"]), float(values["contradiction"]))
+            return cls(*(float(values[key]) for key in ("relevance", "fact", "earlier")))
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise _not_a_judge(folder, error) from error
 

@@ -13,7 +13,7 @@ from engine.api import alternating
 from engine.devices import Placement
 from engine.embedder import Embedder
 from engine.evaluation.corpora import DataFolder, LabelledPair
-from engine.judge.conflicts import ConflictFinder, case_of, unless_restated
+from engine.judge.conflicts import Conflict, ConflictFinder, case_of, unless_restated
 from engine.judge.nli import GENERAL_MODEL, LABELS, Nli
 from engine.judge.version import ADAPTER_FILE, Thresholds
 from engine.training.judge_lessons import lesson_pairs
@@ -23,7 +23,9 @@ from engine.training.loop import Recipe, batched_by_length, train_adapter
 log = logging.getLogger(__name__)
 
 GATES = (0.1, 0.15, 0.2, 0.25)
-HONEST_FLAGGED = 0.04
+# Shares of honest turns that may be flagged. The persona is what the owner wrote, so it gets most of the allowance.
+HONEST_FLAGGED_ON_FACTS = 0.0325
+HONEST_FLAGGED_ON_TURNS = 0.01
 BATCH_PAIRS = 32
 REPLAYED_PAIRS = 4000
 MODULES = r".*(query_proj|key_proj|value_proj|dense|classifier)"
@@ -52,7 +54,7 @@ def train_judge(data: DataFolder, out: Path, placement: Placement, seed: int, li
     )
     stack_adapters([first, second], out / ADAPTER_FILE)
     log.info("Setting the thresholds on the held-out part.")
-    trained = ConflictFinder(embedder, Nli(GENERAL_MODEL, placement, out / ADAPTER_FILE), Thresholds(min(GATES), 0.5))
+    trained = ConflictFinder(embedder, Nli(GENERAL_MODEL, placement, out / ADAPTER_FILE), Thresholds(min(GATES), 1, 1))
     calibrate(trained, held_out).save(out)
 
 
@@ -68,7 +70,7 @@ def _train_stage(
 
 
 def calibrate(finder: ConflictFinder, held_out: JudgeData) -> Thresholds:
-    """The gate and threshold that catch most held-out contradictions, while few honest turns are flagged."""
+    """The gate and thresholds that catch most held-out contradictions, while few honest turns are flagged."""
     honest = [
         case_of(dialogue.persona, alternating(history), turn)
         for dialogue in held_out.dialogues
@@ -79,21 +81,18 @@ def calibrate(finder: ConflictFinder, held_out: JudgeData) -> Thresholds:
     readings = [finder.readings(cases) for cases in (honest, dnli + decode)]
 
     def outcome(gate: float) -> tuple[float, Thresholds]:
-        honest_scores, contradiction_scores = (
-            np.array(
-                [
-                    max(
-                        (one.probability for row in case for one in unless_restated(row) if one.relevance >= gate),
-                        default=0.0,
-                    )
-                    for case in cases
-                ]
-            )
-            for cases in readings
-        )
-        threshold = max(0.5, float(np.quantile(honest_scores, 1 - HONEST_FLAGGED)))
-        return float(np.mean(contradiction_scores >= threshold)), Thresholds(gate, round(threshold, 3))
+        caught, limits = np.zeros(len(dnli + decode), bool), []
+        for on_facts, allowed in ((True, HONEST_FLAGGED_ON_FACTS), (False, HONEST_FLAGGED_ON_TURNS)):
+            honest_scores, scores = (np.array([_highest(case, gate, on_facts) for case in part]) for part in readings)
+            limits.append(round(max(0.5, float(np.quantile(honest_scores, 1 - allowed))), 3))
+            caught |= scores >= limits[-1]
+        return float(caught.mean()), Thresholds(gate, *limits)
 
     caught, thresholds = max(map(outcome, GATES), key=lambda pair: pair[0])
     log.info("%s catch %.0f%% of %d held-out contradictions.", thresholds, 100 * caught, len(dnli + decode))
     return thresholds
+
+
+def _highest(case: list[list[Conflict]], gate: float, on_facts: bool) -> float:
+    read = (one for row in case for one in unless_restated(row) if one.relevance >= gate)
+    return max((one.probability for one in read if one.source and one.source.is_fact == on_facts), default=0.0)

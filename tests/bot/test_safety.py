@@ -25,6 +25,7 @@ def test_the_filter_knows_word_forms_and_spares_innocent_words():
         "I live near Scunthorpe.",
         "I'll escort you to the gate.",
         "Pass the hoe.",
+        "I am 85, and own 455 clocks.",
         "I assess the class of 1887.",
     ]
     assert not any(map(is_offensive, innocent))

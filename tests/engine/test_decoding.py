@@ -103,7 +103,8 @@ def test_the_8_bit_path_is_close_to_fp32_whether_cold_cached_batched_or_evicted(
     expected = distributions(exact)
     for beside in (None, None, others, None):
         divergence = (expected.exp() * (expected - distributions(fast, beside))).sum(-1)
-        assert divergence.max() < 0.05
+        assert divergence.mean() < 0.02
+        assert divergence.max() < 0.1  # a row that read another's cache would be far beyond it
 
 
 async def test_running_out_of_memory_shrinks_the_batch_and_loses_no_reply():

@@ -84,3 +84,10 @@ def test_a_bad_corpus_line_is_named(tmp_path):
     file.write_text("1 your persona: i hunt.\n2 hi\tho\n3 no tab\n")
     with pytest.raises(EngineError, match="line 3"):
         read_convai2(file)
+
+
+def test_narrowing_debertas_positions_changes_no_result(models, monkeypatch):
+    monkeypatch.setattr("engine.judge.nli.narrow_positions", lambda model: None)
+    whole = Nli(GENERAL_MODEL, models.placement)
+    for pair in [("I sing.", "No."), ("I have a dog and a cat. " * 20, "I have no pets. " * 15)]:
+        assert models.general.probabilities([pair]) == pytest.approx(whole.probabilities([pair]), abs=0.01)

@@ -49,7 +49,7 @@ async def test_a_persona_speaks_through_a_webhook_and_hears_replies_to_it(unstar
     await bot.send(OWNER, "/swap seraphina", bot.group)
     (second,) = await bot.send(ALICE, "Two.", THREAD, mention=False, reply_to=first)
     assert [(sent.name, sent.thread) for sent in (first, second)] == [("Odile", THREAD), ("Seraphina", THREAD)]
-    assert [avatar and avatar[:14] for avatar in bot.fake.avatars] == [None, "data:image/png"]
+    assert [avatar and avatar[:14] for avatar in bot.fake.avatars] == ["data:image/png"]
 
 
 async def test_without_the_content_intent_it_connects_and_speaks_as_the_bot(unstarted):
