@@ -65,7 +65,7 @@ def test_label_order_comes_from_the_models_configuration(tmp_path):
 def test_the_version_follows_the_thresholds(tmp_path):
     folder = shutil.copytree(SHIPPED, tmp_path / "judge")
     assert judge_version(folder) == judge_version(SHIPPED)
-    Thresholds(0.5, 0.5).save(folder)
+    Thresholds(0.5, 0.5, 0.5).save(folder)
     assert judge_version(folder) != judge_version(SHIPPED)
     with pytest.raises(EngineError, match="holds no judge"):
         judge_version(tmp_path)
