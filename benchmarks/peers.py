@@ -41,11 +41,15 @@ def llama_server(program: str, name: str) -> Iterator[Peer]:
         port = probe.getsockname()[1]
     address, opener = f"http://127.0.0.1:{port}", urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
+    read: list[int] = []
+
     def reply(prompt: list[int]) -> float:
         body = {"prompt": prompt, "n_predict": REPLY_TOKENS, "ignore_eos": True, "cache_prompt": True, "temperature": 0}
         started = time.perf_counter()
         with opener.open(f"{address}/completion", json.dumps(body).encode()) as response:
-            assert json.load(response)["tokens_predicted"] == REPLY_TOKENS
+            timings = json.load(response)["timings"]
+        assert timings["predicted_n"] == REPLY_TOKENS
+        read.append(timings["prompt_n"])
         return time.perf_counter() - started
 
     with TemporaryDirectory() as folder:
@@ -58,6 +62,7 @@ def llama_server(program: str, name: str) -> Iterator[Peer]:
                         break
                     time.sleep(0.5)
                 yield reply
+                print(f"llama.cpp found all but {read[-1]} tokens of its last prompt in its cache")
             finally:
                 server.terminate()
 

@@ -1,6 +1,7 @@
 """Which messages the bot takes up: who may talk to it, when a group means it, and how often."""
 
 import re
+import time
 from dataclasses import dataclass
 
 from bot.commands import FIRST_WORDS, look_up
@@ -55,13 +56,14 @@ class Admission:
                 return self._once(message, "This bot is private. Its owner can add the ids that /whoami shows.")
         command, _ = look_up(message)
         is_turn = command.starts_turn if command else not message.command
+        age = max(0.0, time.time() - message.sent_at)
         if not is_turn:
-            allowed = owner or self._command_limit.allow(message.sender)
+            allowed = owner or self._command_limit.allow(message.sender, age)
         else:
-            allowed = message.place.platform == "terminal" or self._user_limit.allow(message.sender)
+            allowed = message.place.platform == "terminal" or self._user_limit.allow(message.sender, age)
         if not allowed:
             return self._once(message, "You're sending messages faster than I can take them. Give me a minute.")
-        if is_turn and not (message.place.private or self._chat_limit.allow(message.place.chat)):
+        if is_turn and not (message.place.private or self._chat_limit.allow(message.place.chat, age)):
             return self._once(message, "This chat is too fast for me. Give me a minute.", key=message.place.chat)
         return None
 

@@ -3,11 +3,9 @@
 import asyncio
 import logging
 import signal
-import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Coroutine, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
-
-from filelock import FileLock, Timeout
+from typing import Any
 
 from bot.errors import UserError
 from bot.lanes import pause_after
@@ -17,33 +15,38 @@ from bot.reception import Reception
 from bot.reports.jobs import Jobs
 from bot.services import Services
 from bot.settings import Config
+from bot.sharing import share_work
+from bot.supervision import STEADY_SECONDS, supervise
+from bot.watchdog import Watchdog
+from engine.api import Engine
 from engine.errors import EngineError
-from storage.database import Database, sqlite_path
+from engine.local import LocalEngine
+from storage.backend import backend_for
+from storage.database import Database
+from storage.store import Store
 
 log = logging.getLogger(__name__)
 
 SHUTDOWN_GRACE_SECONDS = 8  # Docker kills after ten
-STEADY_SECONDS = 600  # a platform that ran this long starts its pauses from the beginning
+SHORT_RUNS = "short_runs"
+FREE_SHORT_RUNS = 3  # after these, each start waits twice as long as the last
 
 
 @contextmanager
 def open_database(config: Config) -> Iterator[Database]:
-    with closing(Database(config.database_url, config.key)) as db:
+    with closing(Database(backend_for(config.database_url), config.key, config.backups)) as db:
         with db.transaction() as store:
             install_bundled(store)
         yield db
 
 
-@contextmanager
-def sole_runner(config: Config) -> Iterator[None]:
-    path = sqlite_path(config.database_url)
-    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    try:
-        held = FileLock(f"{path}.lock").acquire(blocking=False)
-    except Timeout:
-        raise UserError(f"Another `staytrue run` is using {path}. Stop it first.") from None
-    with held:
-        yield
+def engine_for(config: Config) -> Engine:
+    settings = config.settings
+    if not settings.engine.url:
+        return LocalEngine(settings.engine, settings.engines)
+    from engine.remote import RemoteEngine
+
+    return RemoteEngine(settings.engine.url)
 
 
 async def load_engine(services: Services) -> str:
@@ -61,47 +64,81 @@ async def load_engine(services: Services) -> str:
 
 async def serve(services: Services, platforms: Mapping[str, Service]) -> None:
     """Run until a signal comes, or until every platform has failed for good."""
-    log.info("The engine is %s.", await load_engine(services))
-    if not await services.db.read(services.owners):
-        log.info("This bot has no owner yet. To become one, send it: /claim %s", services.claim_code)
+    from bot.monitoring import monitored
+
     stopping = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         with suppress(NotImplementedError):  # on Windows, Ctrl-C cancels this task instead
             asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    async with monitored(services):
+        await _first_of(_get_ready(services), stopping.wait())
+        if not stopping.is_set():
+            await _answer_until(stopping, services, platforms)
+    with suppress(TimeoutError):
+        await asyncio.wait_for(services.db.write(_end_short_runs), 1)
+
+
+async def _get_ready(services: Services) -> None:
+    """Whatever restarts a crashing bot, it must not log in to Discord a thousand times a day: that resets its token."""
+    short_runs = await services.db.write(_count_short_run)
+    if short_runs >= FREE_SHORT_RUNS:
+        pause = pause_after(short_runs - FREE_SHORT_RUNS + 1)
+        log.warning("The last %d runs ended early, so this one waits %.0f s.", short_runs, pause)
+        await asyncio.sleep(pause)
+    log.info("The engine is %s.", await load_engine(services))
+    if not await services.db.read(services.owners):
+        log.info("This bot has no owner yet. To become one, send it: /claim %s", services.claim_code)
+    services.health.ready = True
+
+
+async def _answer_until(stopping: asyncio.Event, services: Services, platforms: Mapping[str, Service]) -> None:
     reception = Reception(services)
-    scheduler = Jobs(services).start()
-    receiving = asyncio.gather(
-        *(_supervise(name, platform, reception, services) for name, platform in platforms.items())
-    )
-    receiving.add_done_callback(lambda _: stopping.set())
-    try:
-        await reception.resume()
+
+    async def receive() -> None:
+        await asyncio.gather(*(supervise(name, one, reception, services) for name, one in platforms.items()))
+        raise UserError("No platform is left running. The cause is above; `staytrue doctor` says more.")
+
+    async def prove_steady() -> None:
+        await asyncio.sleep(STEADY_SECONDS)
+        await services.db.write(_end_short_runs)
+        await asyncio.Future()
+
+    async def wind_down() -> None:
         await stopping.wait()
-        if receiving.done():
-            raise UserError("No platform is left running. The cause is above; `staytrue doctor` says more.")
         log.info("Stopping. What is not answered in %d seconds waits for the next start.", SHUTDOWN_GRACE_SECONDS)
         with suppress(TimeoutError):
             await asyncio.wait_for(reception.idle(), SHUTDOWN_GRACE_SECONDS)
+
+    scheduler = Jobs(services).start()
+    try:
+        await reception.resume()
+        sharing = [share_work(services, reception, stopping)] if services.db.backend.shared else []
+        await _first_of(receive(), prove_steady(), Watchdog(services).run(), wind_down(), *sharing)
     finally:
         scheduler.shutdown(wait=False)
-        receiving.cancel()
-        await asyncio.gather(receiving, reception.stop(), return_exceptions=True)
+        await reception.stop()
         await asyncio.gather(*(platform.close() for platform in platforms.values()), return_exceptions=True)
 
 
-async def _supervise(name: str, platform: Service, reception: Reception, services: Services) -> None:
-    """Restarts back off, because Discord resets the token of a bot that logs in a thousand times a day."""
-    failures = 0
-    while True:
-        services.health.platforms[name], started = "connecting", time.monotonic()
-        try:
-            await platform.run(reception)
-        except UserError as error:
-            services.health.platforms[name] = "stopped"
-            services.health.record(name.title(), error)
-            return
-        except Exception as error:
-            services.health.record(name.title(), error)
-        failures = 1 if time.monotonic() - started > STEADY_SECONDS else failures + 1
-        services.health.platforms[name] = "down, and trying again"
-        await asyncio.sleep(pause_after(failures))
+async def _first_of(*jobs: Coroutine[Any, Any, object]) -> None:
+    """Ends as the first of them does, and cancels the rest."""
+    tasks = [asyncio.create_task(job) for job in jobs]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    for task in done:
+        task.result()
+
+
+def _count_short_run(store: Store) -> int:
+    """A run counts as short until it has lasted or was told to stop. Returns how many came before this one."""
+    before = int(store.state.get(SHORT_RUNS) or 0)
+    store.state.set(SHORT_RUNS, str(before + 1))
+    return before
+
+
+def _end_short_runs(store: Store) -> None:
+    store.state.set(SHORT_RUNS, "0")

@@ -40,10 +40,16 @@ class Courier:
             store.outbox.add(message.place.chat, user, part.dump())
 
     async def _deliver_next(self, chat: str) -> bool:
+        async with self._db.claims.if_free(f"mail {chat}") as ours:
+            return ours and await self._deliver(chat)
+
+    async def _deliver(self, chat: str) -> bool:
         parcel = await self._db.read(lambda store: store.outbox.first(chat))
         if parcel is None:
             return False
         message = Outgoing.load(parcel.payload)
+        if self._db.backend.shared and not self._platforms[message.place.platform].serves(message.place):
+            return False
         try:
             if time.time() - parcel.created_at > GIVE_UP_SECONDS:
                 raise UndeliverableError("it has waited for three days")

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 
 from pydantic import TypeAdapter
 
+# A group has moved on by then. A private chat is answered however late.
+GROUP_EXPIRY_SECONDS = 600
 _COMMAND = re.compile(r"/([A-Za-z][\w-]*)(?:\s+(.*))?", re.DOTALL)
 
 

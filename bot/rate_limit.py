@@ -16,8 +16,9 @@ class RateLimit:
         self._clock = clock
         self._events: TTLCache[str, deque[float]] = TTLCache(TRACKED_KEYS, WINDOW_SECONDS, clock)
 
-    def allow(self, key: str) -> bool:
-        now = self._clock()
+    def allow(self, key: str, age: float = 0) -> bool:
+        """`age` is how long ago it happened. A backlog arrives at once, but was not sent at once."""
+        now = self._clock() - age
         events = self._events.get(key, deque(maxlen=self._per_minute))
         if len(events) == self._per_minute and now - events[0] < WINDOW_SECONDS:
             return False

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from dataclasses import replace
 
 from bot.admission import Admission
@@ -15,6 +16,9 @@ from storage.store import Store
 
 log = logging.getLogger(__name__)
 
+# Where the bot looks for what it missed. Live messages wait meanwhile, and Discord allows 50 requests a second.
+ACTIVE_SECONDS = 30 * 86_400
+ACTIVE_CHATS = 500
 ANSWERED_IN_PRIVATE = "I've answered in private. If nothing arrives, start a private chat with me, then ask again."
 
 
@@ -26,8 +30,8 @@ class Reception:
         self._sessions = Sessions(services)
         self._slow_commands: set[asyncio.Task[None]] = set()
 
-    async def accept(self, message: Incoming) -> None:
-        item, has_notice = await self._db.write(self._admit, message)
+    async def accept(self, message: Incoming, bookmark: str = "") -> None:
+        item, has_notice = await self._db.write(self._admit, message, bookmark)
         if has_notice:
             self._services.courier.lanes.wake(message.place.chat)
         if item is None:
@@ -37,20 +41,29 @@ class Reception:
         else:
             self._sessions.lanes.wake(message.place.chat)
 
-    async def resume(self) -> None:
-        """Take up whatever the last run left unfinished on this run's platforms."""
+    async def resume(self, commands_older_than: float = 0) -> None:
+        """Take up whatever is unfinished on this run's platforms."""
 
         def is_ours(chat: str) -> bool:
             return chat.partition(":")[0] in self._services.platforms
 
-        for item in await self._db.read(lambda store: store.inbox.waiting("command")):
-            if is_ours(item.chat_id):
+        commands, turns, mail = await self._db.read(
+            lambda store: (store.inbox.waiting("command"), store.inbox.waiting_chats(), store.outbox.chats())
+        )
+        for item in commands:
+            if is_ours(item.chat_id) and time.time() - item.received_at >= commands_older_than:
                 await self._start_command(item.id, Incoming.load(item.payload))
-        turns = await self._db.read(lambda store: store.inbox.waiting("turn"))
-        for chat in filter(is_ours, [item.chat_id for item in turns]):
+        for chat in filter(is_ours, turns):
             self._sessions.lanes.wake(chat)
-        for chat in filter(is_ours, await self._db.read(lambda store: store.outbox.chats())):
+        for chat in filter(is_ours, mail):
             self._services.courier.lanes.wake(chat)
+
+    async def left_off(self, bookmark: str, platform: str) -> tuple[str, list[Place]]:
+        since = time.time() - ACTIVE_SECONDS
+        last, places = await self._db.read(
+            lambda store: (store.state.get(f"bookmark {bookmark}"), store.chats.active(platform, since, ACTIVE_CHATS))
+        )
+        return last or "", [Place(*place) for place in places]
 
     async def idle(self) -> None:
         """Wait until everything accepted so far is answered and delivered."""
@@ -79,13 +92,20 @@ class Reception:
 
     def connected(self, platform: str, name: str) -> None:
         self._services.health.platforms[platform] = f"connected as {name}"
+        self._services.health.up(platform)
         log.info("%s is connected as %s.", platform.title(), name)
 
-    def _admit(self, store: Store, message: Incoming) -> tuple[int | None, bool]:
+    def disconnected(self, platform: str, cause: str) -> None:
+        self._services.health.platforms[platform] = "down, and trying again"
+        self._services.health.down(platform, cause)
+
+    def _admit(self, store: Store, message: Incoming, bookmark: str) -> tuple[int | None, bool]:
         """The message's inbox id if it has work waiting, and whether a notice went out."""
         chat = message.place.chat
         if not self._admission.is_for_the_bot(store, message) or store.inbox.has(message.key):
             return None, False
+        if bookmark:
+            store.state.set(f"bookmark {bookmark}", message.message_id)
         if refusal := self._admission.refusal(store, message):
             store.inbox.add(message.key, chat, message.sender, "refused")
             if refusal.notice:
@@ -108,9 +128,12 @@ class Reception:
             await self._run_command(item, message)
 
     async def _run_command(self, item: int, message: Incoming) -> None:
-        answer = await answer_to(message, self._services)
-        for chat in await self._db.write(self._settle_command, item, message, answer):
-            self._services.courier.lanes.wake(chat)
+        async with self._db.claims.if_free(f"command {item}") as ours:
+            if not ours or not await self._db.read(lambda store: store.inbox.are_waiting([item], "command")):
+                return
+            answer = await answer_to(message, self._services)
+            for chat in await self._db.write(self._settle_command, item, message, answer):
+                self._services.courier.lanes.wake(chat)
         command, _ = look_up(message)
         if command and command.starts_turn:
             self._sessions.lanes.wake(message.place.chat)

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
+from bot.health import ENGINE
 from bot.lanes import Lanes
 from bot.messages import Outgoing, Place
 from bot.safety import is_offensive, out_of_character
@@ -21,6 +22,8 @@ TURN_TIMEOUT_SECONDS = 300
 # In a group the bot waits for a pause this long, so that a burst of messages is answered once.
 BURST_PAUSE_SECONDS = 1.0
 BURST_PAUSES = 4
+# So it does in private for a message that arrives this late, since the rest of a backlog is about to follow.
+LATE_SECONDS = 3.0
 
 APOLOGY = "Sorry, I couldn't come up with a reply just now. Please try again."
 BUSY = "I'm busy with too many chats right now. Please try again in a minute."
@@ -32,7 +35,16 @@ class Sessions:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._db = services.db
-        self.lanes = Lanes(self._next_turn)
+        self.lanes = Lanes(self._share_next_turn if self._db.backend.shared else self._next_turn)
+        engine = services.settings.engine
+        self._room = asyncio.Semaphore(engine.queue_turns if engine.url else 2 * engine.batch_chats)
+
+    async def _share_next_turn(self, chat: str) -> bool:
+        """Beside other bots, this one takes only the turns that it has room for, and that none of them has taken."""
+        if self._room.locked():
+            return False
+        async with self._room, self._db.claims.if_free(f"turn {chat}") as ours:
+            return ours and await self._next_turn(chat)
 
     async def _next_turn(self, chat: str) -> bool:
         burst = await self._gather(chat)
@@ -48,18 +60,22 @@ class Sessions:
             except BusyError:
                 await self._db.write(self._say, burst, BUSY, "refused")
             except Exception as error:
-                self._services.health.record("replies", error)
+                self._services.health.down(ENGINE, self._services.health.record("replies", error))
                 await self._db.write(self._say, burst, APOLOGY, "answered")
             else:
                 seconds = time.perf_counter() - started
+                self._services.health.replied(reply.outcome, seconds)
                 chat = await self._db.write(finish_turn, turn, reply, seconds, self._services) or chat
         self._services.courier.lanes.wake(chat)
         return True
 
     async def _gather(self, chat: str) -> Burst | None:
         burst = await self._db.write(next_burst, chat)
+        if burst and self._db.backend.shared:
+            place = burst.last.place
+            burst = burst if self._services.platforms[place.platform].serves(place) else None
         for _ in range(BURST_PAUSES):
-            if burst is None or burst.last.place.private:
+            if burst is None or (burst.last.place.private and burst.received_at - burst.last.sent_at < LATE_SECONDS):
                 break
             await asyncio.sleep(min(BURST_PAUSE_SECONDS, burst.received_at + BURST_PAUSE_SECONDS - time.time()))
             before, burst = burst, await self._db.write(next_burst, chat)

@@ -15,6 +15,7 @@ from pydantic import BeforeValidator, Field, ValidationError, field_validator, m
 from bot.errors import UserError, explain, suggest
 from bot.textfiles import decode, parse_toml
 from engine.settings import DEFAULT_MODELS, EngineSettings, Section, SpeakerSettings
+from storage.backups import Backups
 
 PREFIX = "STAYTRUE_"
 TOKEN_VARIABLES = {"telegram": "TELEGRAM_BOT_TOKEN", "discord": "DISCORD_BOT_TOKEN"}
@@ -47,11 +48,20 @@ class DiscordSettings(Section):
     """Change it for a REST proxy."""
     gateway_url: str = Field("wss://gateway.discord.gg/", pattern=r"^wss?://\S+$")
     """Change it for a gateway proxy."""
+    shards: int = Field(1, ge=1, le=1024)
+    """Discord asks for one for each 2,500 servers. Each bot process takes one, so more than 1 needs PostgreSQL."""
 
 
 class DatabaseSettings(Section):
     url: str = ""
-    """A SQLite file, as in `sqlite:////srv/staytrue.db`. Empty means staytrue.db in the data folder."""
+    """`sqlite:////srv/staytrue.db` or `postgresql://user@host/staytrue`. Empty means a file in the data folder."""
+
+
+class MonitoringSettings(Section):
+    port: int = Field(0, ge=0, le=65_535)
+    """Serve `/healthz` and Prometheus `/metrics` on this port. 0 is off."""
+    host: str = "127.0.0.1"
+    """The address to listen on. Neither page asks for a password."""
 
 
 class LimitSettings(Section):
@@ -84,7 +94,7 @@ class SafetySettings(Section):
 
 class PrivacySettings(Section):
     retention_days: int = Field(0, ge=0, le=36_500)
-    """Delete messages, their memories and the excerpts in reports after this long. 0 keeps them."""
+    """Delete messages, their memories, the excerpts in reports and the files in backups/ after this long. 0 keeps them."""
 
 
 class ReportSettings(Section):
@@ -123,6 +133,7 @@ class Settings(Section):
     safety: SafetySettings = SafetySettings()
     privacy: PrivacySettings = PrivacySettings()
     reports: ReportSettings = ReportSettings()
+    monitoring: MonitoringSettings = MonitoringSettings()
 
     @field_validator("engines", mode="before")
     @classmethod
@@ -139,6 +150,12 @@ class Settings(Section):
     def _default_engine_exists(self) -> Self:
         if (name := self.engine.default) not in self.engines:
             raise ValueError(f'engine.default: there is no engine "{name}". {suggest(name, self.engines)}')
+        return self
+
+    @model_validator(mode="after")
+    def _shards_share_a_database(self) -> Self:
+        if self.discord.shards > 1 and not self.database.url.startswith("postgres"):
+            raise ValueError("discord.shards: each shard is a process, and several need a PostgreSQL database.url.")
         return self
 
     @property
@@ -161,8 +178,16 @@ class Config:
     key: str | None = field(default=None, repr=False)
 
     @property
+    def default_database(self) -> Path:
+        return self.home / "staytrue.db"
+
+    @property
     def database_url(self) -> str:
-        return self.settings.database.url or f"sqlite:///{self.home / 'staytrue.db'}"
+        return self.settings.database.url or f"sqlite:///{self.default_database}"
+
+    @property
+    def backups(self) -> Backups:
+        return Backups(self.home / "backups")
 
     @property
     def reports_folder(self) -> Path:

@@ -4,7 +4,7 @@ import json
 import time
 from dataclasses import dataclass, replace
 
-from bot.messages import Incoming, Outgoing, Voice
+from bot.messages import GROUP_EXPIRY_SECONDS, Incoming, Outgoing, Voice
 from bot.personas.library import persona_of, speaking
 from bot.services import Services
 from engine import api
@@ -14,8 +14,6 @@ from storage.queues import Received, Settled
 from storage.replies import NewReply
 from storage.store import Store
 
-# A group has moved on by then. A private chat is answered however late.
-GROUP_EXPIRY_SECONDS = 600
 QUOTE_CHARACTERS = 400
 
 

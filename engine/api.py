@@ -93,3 +93,6 @@ class Engine(Protocol):
 
     async def forget(self) -> None:
         """Drop every cache that was made from users' text."""
+
+    def stalled_seconds(self) -> float:
+        """How long its present step has taken, unless that is loading an engine."""

@@ -4,3 +4,7 @@ class EngineError(Exception):
 
 class BusyError(EngineError):
     """Too many turns are already waiting."""
+
+
+class SilenceError(EngineError):
+    """The model ran, but wrote nothing that could be sent."""

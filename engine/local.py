@@ -89,9 +89,13 @@ class LocalEngine:
         if "models" in vars(self):
             await self._worker.run(self._forget)
 
+    def stalled_seconds(self) -> float:
+        return self._worker.busy_seconds
+
     def _load(self, name: str) -> None:
         from engine.batcher import Batcher
 
+        self._worker.excuse()
         if name in self._batchers:  # several turns may have asked at once
             return
         settings = self._engines[name]
@@ -103,6 +107,8 @@ class LocalEngine:
     def _score(self, requests: Sequence[ScoreRequest]) -> list[Score | None]:
         from engine.judge.language import is_foreign
 
+        if "second" not in vars(self.models):  # it may have to be downloaded
+            self._worker.excuse()
         english = [not any(map(is_foreign, (one.reply, *(turn.text for turn in one.history[-1:])))) for one in requests]
         scores = iter(self.models.scorer.score(list(compress(requests, english))))
         return [next(scores) if is_english else None for is_english in english]

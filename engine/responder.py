@@ -9,7 +9,7 @@ from typing import TypeVar
 from engine.api import Memory, Outcome, Reply, ReplyRequest
 from engine.batcher import Batcher
 from engine.distractors import Selector
-from engine.errors import EngineError
+from engine.errors import SilenceError
 from engine.finishing import finish
 from engine.guard import Check, binding, last_resort
 from engine.models import Models
@@ -109,7 +109,7 @@ class Responder:
             draft = await self._timed("decode", drawn)
             if text := finish(draft.text, self.request.character.name, others):
                 return text, draft.confidence
-        raise EngineError("The model twice wrote nothing that could be sent.")
+        raise SilenceError("The model twice wrote nothing that could be sent.")
 
     async def _guarded(self, first: str, worlds: Sequence[Context]) -> tuple[str, Outcome, str]:
         """Keeps a draft whose opening was fine, less its bad sentences. Otherwise it draws again."""

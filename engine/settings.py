@@ -18,9 +18,11 @@ class EngineSettings(Section):
     """The engine that replies, until an owner sends `/engine NAME`."""
     device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
     """`auto` takes CUDA, then MPS, then the CPU. Or name one: `cpu`, `mps`, `cuda`, `cuda:1`."""
+    url: str = Field("", pattern=r"^(https?://\S+)?$")
+    """A `staytrue serve-engine`, such as `http://10.0.0.5:8765`. Empty means that this process runs the models."""
     judge: str = ""
     """A folder that `staytrue train judge` wrote. Empty means the judge that ships with Staytrue."""
-    cache_megabytes: int = Field(800, ge=0)
+    cache_megabytes: int = Field(700, ge=0)
     """Memory for conversations' key-value caches. An active chat on the default model needs about 15."""
     batch_chats: int = Field(4, ge=1, le=256)
     """How many chats share a decoding step. Raise it on a GPU."""

@@ -1,10 +1,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import delete, func, select, update
+from sqlalchemy import delete, func, literal, select, union_all, update
 from sqlalchemy.orm import Session
 
-from storage.models import ChatRow, ChoiceRow, ConversationRow, InboxRow, OutboxRow, ReplyRow
+from storage.models import ChatRow, ChoiceRow, ConversationRow, InboxRow, MessageRow, OutboxRow, ReplyRow
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,24 @@ class Chats:
 
     def count(self) -> int:
         return self.session.execute(select(func.count()).select_from(ChatRow)).scalar_one()
+
+    def active(self, platform: str, since: float, limit: int) -> list[tuple[str, bool, str]]:
+        """The id, privacy and thread of the places that last had a message for the bot."""
+        is_last = (MessageRow.conversation_id == ConversationRow.id) & (
+            MessageRow.position == ConversationRow.length - 1
+        )
+        talked = select(ConversationRow.chat_id, ConversationRow.thread, MessageRow.created_at.label("at"))
+        places = union_all(
+            talked.join(MessageRow, is_last), select(InboxRow.chat_id, literal(""), InboxRow.received_at)
+        ).subquery()
+        query = (
+            select(ChatRow.id, ChatRow.private, places.c.thread)
+            .join(places, places.c.chat_id == ChatRow.id)
+            .where(ChatRow.platform == platform, places.c.at >= since)
+            .group_by(ChatRow.id, places.c.thread)
+        )
+        rows = self.session.execute(query.order_by(func.max(places.c.at).desc()).limit(limit))
+        return [(chat, private, thread) for chat, private, thread in rows]
 
     def mode(self, chat: str) -> str:
         return self.session.scalar(select(ChatRow.mode).where(ChatRow.id == chat)) or "addressed"

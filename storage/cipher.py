@@ -16,8 +16,11 @@ class Secret(TypeDecorator[str]):
     cache_ok = True
 
     def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        if value is None:
+            return None
+        value = value.replace("\0", "\ufffd")  # PostgreSQL's text cannot hold it
         cipher = CIPHERS.get(dialect)
-        return cipher.encrypt(value.encode()).decode() if cipher and value is not None else value
+        return cipher.encrypt(value.encode()).decode() if cipher else value
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> str | None:
         cipher = CIPHERS.get(dialect)

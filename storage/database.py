@@ -1,64 +1,63 @@
 """Opens the database, and runs transactions off the event loop."""
 
 import asyncio
+import logging
 import sqlite3
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
-from pathlib import Path
+from contextlib import contextmanager
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from cryptography.fernet import InvalidToken
-from sqlalchemy import Connection, Text, bindparam, create_engine, event, make_url, select, type_coerce, update
-from sqlalchemy.exc import ArgumentError, DatabaseError
+from sqlalchemy import Connection, Text, bindparam, select, type_coerce, update
+from sqlalchemy.exc import DatabaseError
 from sqlalchemy.orm import Session
 
+from storage.backend import Backend
+from storage.backups import Backups, write_backup
 from storage.cipher import CIPHERS, Secret, cipher_for
 from storage.errors import StorageError
 from storage.models import Base
-from storage.schema import migrate
+from storage.schema import known_revisions, migrate, revision_of
 from storage.store import Store
+
+log = logging.getLogger(__name__)
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-BUSY_TIMEOUT_SECONDS = 30
+RETRY_SECONDS = 0.5
 ENCRYPT_BATCH_ROWS = 2000
 KEY_CHECK = "key_check"
 
 
-def sqlite_path(url: str) -> Path:
-    try:
-        parts = make_url(url)
-    except ArgumentError:
-        parts = None
-    if not parts or parts.get_backend_name() != "sqlite" or parts.database in (None, "", ":memory:"):
-        raise StorageError('[database] url must name a SQLite file, as in "sqlite:////srv/staytrue.db".')
-    return Path(str(parts.database)).expanduser().absolute()
-
-
 class Database:
-    """`key` opens an encrypted database, and encrypts one that holds no chat text yet."""
+    """`key` opens an encrypted database, and encrypts one that holds no chat text yet.
 
-    def __init__(self, url: str, key: str | None = None) -> None:
-        self.path = sqlite_path(url)
-        self.path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        # Errors must not carry their parameters, which are chat text, into the log.
-        self._engine = create_engine(
-            f"sqlite:///{self.path}", connect_args={"timeout": BUSY_TIMEOUT_SECONDS}, hide_parameters=True
-        )
-        event.listen(self._engine, "connect", _configure)
-        event.listen(self._engine, "begin", _begin)
+    An older database is copied into `backups`, then migrated.
+    """
+
+    def __init__(self, backend: Backend, key: str | None = None, backups: Backups | None = None) -> None:
+        self.backend = backend
+        self.trouble: str | None = None  # why writes are waiting
+        self._engine = backend.engine
         self._reader = self._engine.execution_options(reading=True)
         self._writer_thread = ThreadPoolExecutor(1, "database")
+        self._closing = threading.Event()
         try:
-            migrate(self._engine)
+            if (revision := revision_of(backend)) != known_revisions()[0]:
+                if revision and backups:
+                    kept = write_backup(backend, backups.new_path("before-upgrade"))
+                    log.info("Upgrading the database. The old one is kept as %s.", kept)
+                migrate(backend)
             self._unlock(key)
         except (DatabaseError, sqlite3.DatabaseError) as error:
             cause = getattr(error, "orig", error)
             raise StorageError(
-                f"Cannot open the database {self.path} ({cause}). Check the file and its folder."
+                f"Cannot open the database {backend.name} ({cause}). Check it, and [database] url."
             ) from error
+        self.claims = backend.claims()
 
     @property
     def encrypted(self) -> bool:
@@ -76,11 +75,21 @@ class Database:
             yield Store(session)
 
     async def write(self, job: Callable[Concatenate[Store, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """Run `job` as one transaction. Jobs run in the order they were given."""
+        """Run `job` as one transaction. Jobs run in the order they were given.
+
+        On a full disk or a locked database it waits and runs again, so nothing is dropped and nothing overtakes it.
+        """
 
         def run() -> T:
-            with self.transaction() as store:
-                return job(store, *args, **kwargs)
+            while True:
+                try:
+                    with self.transaction() as store:
+                        result = job(store, *args, **kwargs)
+                except DatabaseError as error:
+                    self._wait_out(error)
+                else:
+                    self.trouble = None
+                    return result
 
         return await asyncio.wrap_future(self._writer_thread.submit(run))
 
@@ -91,11 +100,6 @@ class Database:
 
         return await asyncio.to_thread(run)
 
-    def scrub(self) -> None:
-        """Empty the write-ahead log, which still holds the old bytes of deleted rows."""
-        with closing(self._engine.raw_connection()) as connection:
-            connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
-
     def encrypt(self, key: str) -> None:
         """Encrypt every text column in one transaction. No other process may have the database open."""
         cipher = cipher_for(key)
@@ -105,22 +109,37 @@ class Database:
                 for column in (column for column in table.columns if isinstance(column.type, Secret)):
                     _rewrite(session.connection(), column)
             Store(session).state.set(KEY_CHECK, cipher.encrypt(b"staytrue").decode())
-        self.scrub()
+        self.backend.scrub()
 
     def close(self) -> None:
-        self._writer_thread.shutdown()
+        self._closing.set()
+        self._writer_thread.shutdown(cancel_futures=True)
+        self.claims.close()
         self._engine.dispose()
+
+    def _wait_out(self, error: DatabaseError) -> None:
+        if not error.orig or not self.backend.is_passing(error.orig):
+            raise error
+        if not self.trouble:
+            log.warning("The database cannot be written (%s). Everything waits until it can.", error.orig)
+        self.trouble = str(error.orig)
+        if self._closing.wait(RETRY_SECONDS):
+            raise error
 
     def _unlock(self, key: str | None) -> None:
         with self.snapshot() as store:
             check, unused = store.state.get(KEY_CHECK), store.inbox.was_never_used()
         if check and not key:
-            raise StorageError(f"{self.path} is encrypted, and STAYTRUE_KEY is not set. Put the key back in .env.")
+            raise StorageError(
+                f"{self.backend.name} is encrypted, and STAYTRUE_KEY is not set. Put the key back in .env."
+            )
         if check and key:
             try:
                 cipher_for(key).decrypt(check)
             except InvalidToken:
-                raise StorageError(f"STAYTRUE_KEY is not the key that {self.path} was encrypted with.") from None
+                raise StorageError(
+                    f"STAYTRUE_KEY is not the key that {self.backend.name} was encrypted with."
+                ) from None
             CIPHERS[self._engine.dialect] = cipher_for(key)
         elif key and unused:
             self.encrypt(key)
@@ -134,14 +153,3 @@ def _rewrite(connection: Connection, column: Any) -> None:
     while rows := connection.execute(plain.where(table.c.id > last)).all():
         connection.execute(statement, [{"row": row, "value": value} for row, value in rows])
         last = rows[-1][0]
-
-
-def _configure(connection: sqlite3.Connection, _record: object) -> None:
-    connection.isolation_level = None  # _begin opens transactions, not the driver
-    for pragma in ("journal_mode=WAL", "foreign_keys=ON", "secure_delete=ON"):
-        connection.execute(f"PRAGMA {pragma}")
-
-
-def _begin(connection: Connection) -> None:
-    # Under WAL, a transaction that reads and only then asks to write fails at once if another wrote in between.
-    connection.exec_driver_sql("BEGIN" if connection.get_execution_options().get("reading") else "BEGIN IMMEDIATE")

@@ -5,17 +5,19 @@ A private chat has the id of its user. Whatever people wrote, or the character w
 
 from typing import Any, ClassVar
 
-from sqlalchemy import JSON, Double, ForeignKey, Index, MetaData
+from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, Integer, MetaData
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from storage.cipher import Secret
 
 # Ids appear in buttons and stored reports, so SQLite must never hand a deleted one out again.
 NEVER_REUSE_IDS = {"sqlite_autoincrement": True}
+# 64 bits on both databases. SQLite counts up only a key that is spelled INTEGER.
+WHOLE_NUMBER = BigInteger().with_variant(Integer(), "sqlite")
 
 
 class Base(DeclarativeBase):
-    type_annotation_map: ClassVar[dict[Any, Any]] = {float: Double}
+    type_annotation_map: ClassVar[dict[Any, Any]] = {float: Double, int: WHOLE_NUMBER}
     metadata = MetaData(
         naming_convention={
             "ix": "ix_%(column_0_N_label)s",

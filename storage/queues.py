@@ -48,8 +48,8 @@ class Inbox:
         rows = self.session.scalars(query.order_by(InboxRow.id))
         return [Received(row.id, row.chat_id, row.received_at, row.payload or "", row.message_id) for row in rows]
 
-    def are_waiting(self, items: Collection[int]) -> bool:
-        query = select(func.count()).where(InboxRow.id.in_(items), InboxRow.state == "turn")
+    def are_waiting(self, items: Collection[int], state: Waiting = "turn") -> bool:
+        query = select(func.count()).where(InboxRow.id.in_(items), InboxRow.state == state)
         return self.session.scalar(query) == len(items)
 
     def mark_stored(self, item: int, message: int) -> None:
@@ -57,6 +57,14 @@ class Inbox:
 
     def settle(self, items: Collection[int], state: Settled) -> None:
         self.session.execute(update(InboxRow).where(InboxRow.id.in_(items)).values(state=state, payload=None))
+
+    def waiting_chats(self) -> list[str]:
+        """Those with a turn to take, the longest waiting first."""
+        query = select(InboxRow.chat_id).filter_by(state="turn").group_by(InboxRow.chat_id)
+        return list(self.session.scalars(query.order_by(func.min(InboxRow.id))))
+
+    def waiting_turns(self) -> int:
+        return self.session.execute(select(func.count()).where(InboxRow.state == "turn")).scalar_one()
 
     def counts(self) -> dict[str, int]:
         rows = self.session.execute(select(InboxRow.state, func.count()).group_by(InboxRow.state))

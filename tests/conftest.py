@@ -1,10 +1,13 @@
 import os
+import uuid
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 from engine.settings import EngineSettings
+from tests.postgres import postgres_server, programs
 
 ROOT = Path(__file__).parents[1]
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -12,6 +15,10 @@ NOWHERE = "127.0.0.1:9"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def missing(what):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
 
 @pytest.fixture(autouse=True)
@@ -32,8 +39,36 @@ def home(tmp_path, monkeypatch):
 def data():
     folder = ROOT.parent / "shared" / "data"
     if not folder.is_dir():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs the public corpora in {folder}")
+        missing(f"the public corpora in {folder}")
     return folder
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not (programs() and find_spec("psycopg")):
+        missing("PostgreSQL's programs and the postgres extra")
+    with postgres_server() as url:
+        yield url
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    """An empty database."""
+    import psycopg
+
+    name = f"test_{uuid.uuid4().hex}"
+    with psycopg.connect(f"{postgres}/postgres", autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+        yield f"{postgres}/{name}"
+        connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def url(request, home, monkeypatch):
+    """Runs the test once on each database, which the settings then name."""
+    url = f"sqlite:///{home}/staytrue.db" if request.param == "sqlite" else request.getfixturevalue("postgres_url")
+    monkeypatch.setenv("STAYTRUE_DATABASE__URL", url)
+    return url
 
 
 @pytest.fixture(scope="session")

@@ -13,7 +13,7 @@ from bot.logs import redact
 from engine.errors import EngineError
 from storage.errors import StorageError
 
-COMMANDS = ("run", "chat", "init", "doctor", "persona", "report", "judge", "db", "eval", "train")
+COMMANDS = ("run", "chat", "init", "doctor", "persona", "report", "judge", "db", "serve-engine", "eval", "train")
 
 
 class _Commands(click.Group):
@@ -21,7 +21,7 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> Any:
-        return import_module(f"{__name__}.{cmd_name}").command if cmd_name in COMMANDS else None
+        return import_module(f"{__name__}.{cmd_name.replace('-', '_')}").command if cmd_name in COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

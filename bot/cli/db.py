@@ -1,15 +1,54 @@
+from pathlib import Path
+
 import click
 
-from bot.app import open_database, sole_runner
-from bot.cli.options import config_option, current_config
+from bot.app import open_database
+from bot.cli.options import EXISTING_FILE, config_option, current_config
 from bot.errors import UserError
 from bot.settings import KEY_VARIABLE
+from storage.backend import backend_for
+from storage.backups import write_backup
 from storage.cipher import new_key
+from storage.restoring import copy_into, restore
 
 
 @click.group("db")
 def command() -> None:
     """Look after the database."""
+
+
+@command.command()
+@click.argument("file", required=False, type=click.Path(dir_okay=False, path_type=Path))
+@config_option
+def backup(file: Path | None) -> None:
+    """Copy the database into FILE, or into backups/ in the data folder. The bot can keep running."""
+    config = current_config()
+    click.echo(write_backup(backend_for(config.database_url), file or config.backups.new_path("manual")))
+
+
+@command.command("restore")
+@click.argument("file", type=EXISTING_FILE)
+@config_option
+def restore_command(file: Path) -> None:
+    """Check the backup FILE, then put it in the database's place. Stop the bot first."""
+    config = current_config()
+    kept = restore(file, backend_for(config.database_url), config.key, config.backups)
+    click.echo(f"Restored {file}." + (f" The database that it replaced is kept as {kept}." if kept else ""))
+
+
+@command.command()
+@click.argument("url")
+@config_option
+def copy(url: str) -> None:
+    """Copy everything into the empty database at URL, such as postgresql://user@host/staytrue. Stop the bot first."""
+    config = current_config()
+    target = backend_for(url)
+    with backend_for(config.database_url).occupy(alone=True), open_database(config) as db:
+        counts = copy_into(db.backend, target)
+    click.echo(
+        f"Copied {sum(counts.values()):,} rows, with {counts['messages']:,} messages, into {target.name}. "
+        "To use it, set [database] url."
+    )
 
 
 @command.command()
@@ -21,7 +60,13 @@ def encrypt() -> None:
         raise UserError(
             f"No key is set. Add this line to .env, keep a copy of it, and try again:\n{KEY_VARIABLE}={new_key()}"
         )
-    with sole_runner(config), open_database(config) as db:
+    with backend_for(config.database_url).occupy(alone=True), open_database(config) as db:
         if not db.encrypted:
             db.encrypt(config.key)
-        click.echo(f"{db.path} is encrypted. Without {KEY_VARIABLE} it cannot be opened, so keep a copy of the key.")
+            if config.backups.files():
+                click.echo(
+                    f"The backups in {config.backups.folder} are not encrypted. Take a new one, and delete those."
+                )
+    click.echo(
+        f"{db.backend.name} is encrypted. Without {KEY_VARIABLE} it cannot be opened, so keep a copy of the key."
+    )

@@ -4,7 +4,7 @@ from collections.abc import Awaitable
 
 import click
 
-from bot.app import open_database
+from bot.app import engine_for, open_database
 from bot.cli.options import config_option, current_config, engine_option, secrets_in_use
 from bot.errors import UserError
 from bot.logs import redact
@@ -12,9 +12,8 @@ from bot.platforms import services_for
 from bot.platforms.protocol import Finding, Service
 from bot.services import Services
 from bot.settings import KEY_VARIABLE, TOKEN_VARIABLES, Config
-from engine.api import Character, ReplyRequest, Turn
+from engine.api import Character, Engine, ReplyRequest, Turn
 from engine.errors import EngineError
-from engine.local import LocalEngine
 from storage.errors import StorageError
 
 PLATFORM_SECONDS = 30
@@ -52,7 +51,7 @@ async def _examine(config: Config, engine_name: str | None) -> bool:
         with open_database(config) as db, db.snapshot() as store:
             services = Services(config, db, engine, {})
             engine_name = engine_name or services.engine_name(store)
-            findings = [Finding("ok", f"{db.path}, {'encrypted' if db.encrypted else 'not encrypted'}.")]
+            findings = [Finding("ok", f"{db.backend.name}, {'encrypted' if db.encrypted else 'not encrypted'}.")]
             if not db.encrypted:
                 first = "" if config.key else f"Set {KEY_VARIABLE} (`staytrue init` makes one). "
                 findings.append(
@@ -64,7 +63,7 @@ async def _examine(config: Config, engine_name: str | None) -> bool:
                 )
             return findings
 
-    engine = LocalEngine(config.settings.engine, config.settings.engines)
+    engine = engine_for(config)
     for name, variable in TOKEN_VARIABLES.items():
         await section(name.title(), _platform(platforms.get(name), variable))
     await section("Database", database())
@@ -90,7 +89,7 @@ async def _platform(platform: Service | None, variable: str) -> list[Finding]:
         await platform.close()
 
 
-async def _engine(engine: LocalEngine, name: str) -> list[Finding]:
+async def _engine(engine: Engine, name: str) -> list[Finding]:
     description = await engine.load(name)
     started = time.perf_counter()
     reply = await engine.reply(ReplyRequest(name, TEST_CHARACTER, (Turn(TEST_QUESTION),)))

@@ -7,7 +7,6 @@ from bot.cli.options import config_option, config_path
 from bot.reference import commented_config
 from bot.settings import KEY_VARIABLE, TOKEN_VARIABLES, load_config
 from storage.cipher import new_key
-from storage.database import sqlite_path
 
 
 @click.command("init")
@@ -30,8 +29,8 @@ def command() -> None:
         ]
     if _create(env, "\n".join(lines) + "\n", 0o600) and makes_key:
         click.echo(f"Keep a copy of {KEY_VARIABLE} somewhere safe. Without it, the stored chats are lost.")
-        if sqlite_path(config.database_url).exists():
-            click.echo("There is a database already. `staytrue db encrypt` encrypts it with this key.")
+        if config.settings.database.url or config.default_database.exists():
+            click.echo("If there is a database already, `staytrue db encrypt` encrypts it with this key.")
         if env.resolve().is_relative_to(config.home.resolve()):
             click.echo(f"{env} is inside the data folder. Move the key elsewhere, or it protects nothing.")
     click.echo(f"Next: put a bot token into {env}, then run `staytrue doctor`.")

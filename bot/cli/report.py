@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from bot.app import open_database
+from bot.app import engine_for, open_database
 from bot.cli.options import FOLDER, config_option, current_config
 from bot.reports.archive import Archive
 from bot.reports.building import build_report
@@ -11,7 +11,6 @@ from bot.reports.days import parse_day
 from bot.reports.page import summary
 from bot.reports.scoring import score_pending
 from engine.api import Engine
-from engine.local import LocalEngine
 from storage.database import Database
 
 
@@ -26,7 +25,7 @@ def command(typed: str | None, out: Path | None, rescore: bool) -> None:
     settings = config.settings
     day = parse_day(typed, settings.reports.zone)
     with open_database(config) as db:
-        asyncio.run(_score(db, LocalEngine(settings.engine, settings.engines), rescore))
+        asyncio.run(_score(db, engine_for(config), rescore))
         with db.snapshot() as store:
             report = build_report(store, day, settings.reports.zone, chat=None, quote_private=True)
     click.echo(f"{summary(report)}\n{Archive(out or config.reports_folder).write(report)}")

@@ -1,19 +1,27 @@
 import asyncio
+import logging
+import os
+import sys
+import threading
 
 import click
 
-from bot.app import open_database, serve, sole_runner
+from bot.app import engine_for, open_database, serve
 from bot.cli.chat import open_chat
 from bot.cli.options import config_option, current_config
 from bot.errors import UserError
 from bot.platforms import services_for
 from bot.services import Services
-from engine.local import LocalEngine
+from bot.watchdog import EngineHungError
+from storage.backend import backend_for
+
+log = logging.getLogger(__name__)
 
 NO_TOKEN = (
     "No bot token is set. To go online, run `staytrue init`, and put TELEGRAM_BOT_TOKEN or DISCORD_BOT_TOKEN "
     "into .env. docs/telegram.md and docs/discord.md say where to get one."
 )
+EXIT_SECONDS = 1.5
 
 
 @click.command("run")
@@ -28,7 +36,14 @@ def command(headless: bool) -> None:
         click.echo(f"{NO_TOKEN}\nUntil then, you can chat here.\n", err=True)
         open_chat(config)
         return
-    with sole_runner(config), open_database(config) as db:
-        platforms = services_for(config)
-        engine = LocalEngine(config.settings.engine, config.settings.engines)
-        asyncio.run(serve(Services(config, db, engine, dict(platforms)), platforms))
+    try:
+        with backend_for(config.database_url).occupy(alone=False), open_database(config) as db:
+            platforms = services_for(config)
+            asyncio.run(serve(Services(config, db, engine_for(config), dict(platforms)), platforms))
+    except EngineHungError:
+        log.error("The engine has hung. Restarting.")
+        os.execv(sys.executable, sys.orig_argv)
+    # Everything is stored. Python would now wait for the engine's thread, which may be in a long download.
+    leaving = threading.Timer(EXIT_SECONDS, os._exit, [0])
+    leaving.daemon = True
+    leaving.start()

@@ -26,13 +26,13 @@ async def engine(call: Call) -> Answer:
 @in_transaction
 def status(store: Store, call: Call) -> Answer:
     services = call.services
-    health, name, inbox = services.health, services.engine_name(store), store.inbox.counts()
+    health, name = services.health, services.engine_name(store)
     lines = [
         f"Running for {timedelta(seconds=int(time.time() - health.started_at))}",
         f"Engine: {name} ({services.settings.engines[name].source})",
         *(f"{platform.title()}: {state}" for platform, state in health.platforms.items()),
         f"Chats: {store.chats.count()}, of which {len(store.outbox.chats())} await a delivery",
-        f"Messages waiting for a reply: {inbox.get('turn', 0)}",
+        f"Messages waiting for a reply: {store.inbox.waiting_turns()}",
         *(
             f"Failures in {work}: {count}. The last: {health.last_failure[work]}"
             for work, count in health.failures.items()

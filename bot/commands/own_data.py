@@ -3,12 +3,14 @@
 import asyncio
 import json
 import re
+import time
 
 from bot.commands.command import Answer, Call, Command, Option, in_transaction
 from bot.errors import UserError
 from bot.messages import Button, File
 from bot.personas.library import conversation_at
 from bot.reports.archive import Archive
+from bot.services import FORGOTTEN, REPORTS
 from storage.store import Store
 
 LISTED_MEMORIES = 60
@@ -72,10 +74,11 @@ async def forget(call: Call) -> Answer:
         )
     services, user = call.services, call.message.sender
     # The files first: if the bot dies in between, this command is still in the inbox and runs again.
-    async with services.reports_lock:
+    async with services.db.claims.when_free(REPORTS):
         await asyncio.to_thread(Archive(services.config.reports_folder).forget, user)
         await services.db.write(lambda store: store.personal_data.forget(user))
-    await asyncio.to_thread(services.db.scrub)
+    await services.db.write(lambda store: store.state.set(FORGOTTEN, str(time.time())))
+    await asyncio.to_thread(services.db.backend.scrub)
     await services.engine.forget()
     return Answer("Done. I have forgotten you.", private=True)
 

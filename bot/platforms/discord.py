@@ -35,7 +35,7 @@ NO_CONTENT = (
     "The Message Content intent is off. Mentions, private chats and commands work, but /mode and personas' own "
     "names and avatars do not. Switch it on in the Developer Portal, under Bot."
 )
-AUTHENTICATION_FAILED = 4004
+AUTHENTICATION_FAILED, SHARDING_REQUIRED = 4004, 4011
 NETWORK_ERRORS = (OSError, aiohttp.ClientError, asyncio.TimeoutError)
 
 
@@ -50,19 +50,29 @@ class Discord:
         DiscordWebSocket.DEFAULT_GATEWAY = yarl.URL(settings.discord.gateway_url)
         discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
         self.client: Client | None = None
+        self.seats = [f"discord shard {number}" for number in range(settings.discord.shards)]
+        self._shard: int | None = None
 
-    async def run(self, desk: Desk) -> None:
+    def serves(self, place: Place) -> bool:
+        """A shard has the channels, webhooks and interactions of its own servers. Private chats go to the first."""
+        server = int(place.server.rpartition(":")[2] or 0)
+        return self._shard == (server >> 22) % len(self.seats)
+
+    async def run(self, desk: Desk, seat: int = 0) -> None:
+        self._shard, shard = seat, (seat, len(self.seats))
         try:
             try:
-                await self._serve(Client(desk, read_content=True))
+                await self._serve(Client(desk, shard, read_content=True))
             except discord.PrivilegedIntentsRequired:
                 log.warning(NO_CONTENT)
-                await self._serve(Client(desk, read_content=False))
+                await self._serve(Client(desk, shard, read_content=False))
         except discord.LoginFailure:
             raise UserError(BAD_TOKEN) from None
         except discord.ConnectionClosed as error:
             if error.code == AUTHENTICATION_FAILED:
                 raise UserError(BAD_TOKEN) from None
+            if error.code == SHARDING_REQUIRED:
+                raise UserError("The bot is in too many servers for its shards. Raise discord.shards.") from None
             raise
 
     async def close(self) -> None:

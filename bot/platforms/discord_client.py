@@ -10,6 +10,7 @@ from cachetools import TTLCache
 
 from bot.commands import look_up
 from bot.messages import Attachment, Form, Incoming, Outgoing, Place, Quote
+from bot.platforms.discord_catch_up import CatchUp
 from bot.platforms.discord_slash import build_tree
 from bot.platforms.discord_webhooks import Webhooks
 from bot.platforms.protocol import Desk
@@ -21,26 +22,44 @@ INTERACTION = "interaction:"
 
 
 class Client(discord.Client):
-    def __init__(self, desk: Desk, *, read_content: bool) -> None:
+    def __init__(self, desk: Desk, shard: tuple[int, int], *, read_content: bool) -> None:
         intents = discord.Intents(guilds=True, messages=True, message_content=read_content)
         super().__init__(
             intents=intents,
             allowed_mentions=discord.AllowedMentions.none(),
             max_messages=None,
+            shard_id=shard[0],
+            shard_count=shard[1],
             guild_ready_timeout=GUILD_WAIT_SECONDS,
         )
         self._desk = desk
         self._webhooks = Webhooks(self, desk)
+        self._catch_up = CatchUp(self, desk, self._accept_message)
         self._interactions: TTLCache[str, discord.Interaction] = TTLCache(OPEN_INTERACTIONS, INTERACTION_SECONDS)
         self.tree = build_tree(self, self._accept_interaction, desk)
 
     async def setup_hook(self) -> None:
-        await self.tree.sync()
+        if not self.shard_id:
+            await self.tree.sync()
+
+    async def on_connect(self) -> None:
+        """A new session, as opposed to a resumed one."""
+        self._catch_up.hold()
 
     async def on_ready(self) -> None:
+        await self._catch_up.run()
+        await self.on_resumed()
+
+    async def on_resumed(self) -> None:
         self._desk.connected("discord", str(self.user))
 
+    async def on_disconnect(self) -> None:
+        self._desk.disconnected("discord", "the gateway cannot be reached")
+
     async def on_message(self, message: discord.Message) -> None:
+        await self._catch_up.offer(message)
+
+    async def _accept_message(self, message: discord.Message) -> None:
         if message.author.bot or message.webhook_id or message.is_system():
             return
         quote = self._quote(message)
@@ -56,8 +75,9 @@ class Client(discord.Client):
             admin=isinstance(message.author, discord.Member) and message.author.guild_permissions.manage_guild,
             quote=quote,
             attachment=_attachment(next(iter(message.attachments), None)),
+            sent_at=message.created_at.timestamp(),
         )
-        await self._desk.accept(incoming)
+        await self._desk.accept(incoming, self._catch_up.bookmark)
 
     async def on_interaction(self, interaction: discord.Interaction) -> None:
         """Buttons and forms carry their command, so they still work after a restart."""

@@ -25,8 +25,11 @@ class Finding:
 
 
 class Desk(Protocol):
-    async def accept(self, message: Incoming) -> None:
-        """When this returns, the message is committed."""
+    async def accept(self, message: Incoming, bookmark: str = "") -> None:
+        """When this returns, the message is committed, and its id is kept under `bookmark`."""
+
+    async def left_off(self, bookmark: str, platform: str) -> tuple[str, list[Place]]:
+        """The id of the last message that was accepted under `bookmark`, if any, and where the bot is active."""
 
     async def move_chat(self, old: str, new: str) -> None: ...
 
@@ -37,9 +40,15 @@ class Desk(Protocol):
 
     def connected(self, platform: str, name: str) -> None: ...
 
+    def disconnected(self, platform: str, cause: str) -> None:
+        """The adapter is trying again by itself."""
+
 
 class Platform(Protocol):
     max_length: int  # of one message, in UTF-16 units
+
+    def serves(self, place: Place) -> bool:
+        """False if the place is another bot process's to answer."""
 
     def escape(self, text: str, *, spoken: bool) -> str:
         """Make text inert here. What the character speaks may keep its italics."""
@@ -56,7 +65,9 @@ class Platform(Protocol):
 class Service(Platform, Protocol):
     """A platform across the network."""
 
-    async def run(self, desk: Desk) -> None:
+    seats: list[str]  # the names of its pollers or shards; each is one process's at a time
+
+    async def run(self, desk: Desk, seat: int = 0) -> None:
         """Receive until cancelled. A UserError means that only the owner can mend it."""
 
     async def close(self) -> None: ...

@@ -40,6 +40,7 @@ class Telegram:
 
     def __init__(self, token: str, settings: Settings) -> None:
         self._token = token
+        self.seats = [f"telegram {token.partition(':')[0]}"]
         root = settings.telegram.base_url.rstrip("/").removesuffix("/bot")
         self._owners = settings.telegram.owners
         self._bot = tg.Bot(
@@ -50,7 +51,7 @@ class Telegram:
         )
         self._desk: Desk | None = None
 
-    async def run(self, desk: Desk) -> None:
+    async def run(self, desk: Desk, seat: int = 0) -> None:
         self._desk = desk
         try:
             await self._connect()
@@ -80,6 +81,10 @@ class Telegram:
         if hook.url:
             findings.append(Finding("warning", "Another program has set a webhook. `staytrue run` will remove it."))
         return findings
+
+    def serves(self, place: Place) -> bool:
+        """Only one process polls, but any can send."""
+        return True
 
     def escape(self, text: str, *, spoken: bool) -> str:
         """Text is sent with no markup, but Telegram pings an @name even in plain text."""
@@ -144,8 +149,11 @@ class Telegram:
                 failures += 1
                 cause = "another program is polling with this token; stop it" if isinstance(error, Conflict) else error
                 log.warning("Telegram cannot be polled: %s", cause)
+                desk.disconnected("telegram", str(cause) if isinstance(error, Conflict) else type(error).__name__)
                 await asyncio.sleep(_asked_wait(error) or pause_after(min(failures, 6)))
                 continue
+            if failures:
+                desk.connected("telegram", f"@{self._bot.username}")
             for update in updates:
                 try:
                     await self._receive(update, desk)

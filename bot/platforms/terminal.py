@@ -22,6 +22,9 @@ class Terminal:
         received, self._received = self._received, []
         return received
 
+    def serves(self, place: Place) -> bool:
+        return place == self.place
+
     def escape(self, text: str, *, spoken: bool) -> str:
         """Control characters could rewrite the screen."""
         return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)

@@ -15,7 +15,7 @@ from bot.reports.days import DAY, latest_due
 from bot.reports.model import Report
 from bot.reports.page import render_page, summary
 from bot.reports.scoring import score_what_can_be
-from bot.services import Services
+from bot.services import REPORTS, Services
 from storage.store import Store
 
 # A cron trigger fires twice on one clock change and forgets what it missed while the bot was down. So the job asks
@@ -54,7 +54,7 @@ class Jobs:
         due = latest_due(self._clock(), self._settings.at, zone)
         while (day := await self._db.write(self._last_reported) + DAY) <= due:
             await self.score()
-            async with self._services.reports_lock:
+            async with self._db.claims.when_free(REPORTS):
                 whole = await self._db.read(build_report, day, zone, None, True)
                 await asyncio.to_thread(self._archive.write, whole)
                 shared = await self._db.read(build_report, day, zone, None, self._settings.quote_private_chats)
@@ -68,12 +68,13 @@ class Jobs:
         await self._db.write(lambda store: store.personal_data.prune_inbox(now))
         if days := self._services.settings.privacy.retention_days:
             cutoff = now - days * DAY.total_seconds()
-            async with self._services.reports_lock:
+            async with self._db.claims.when_free(REPORTS):
                 await self._db.write(lambda store: store.personal_data.expire(cutoff))
                 await asyncio.to_thread(
                     self._archive.expire, datetime.fromtimestamp(cutoff, self._settings.zone).date() + DAY
                 )
-            await asyncio.to_thread(self._db.scrub)
+            await asyncio.to_thread(self._services.config.backups.expire, cutoff)
+            await asyncio.to_thread(self._db.backend.scrub)
 
     def _last_reported(self, store: Store) -> date:
         if not (last := store.state.get(LAST_REPORT)):  # the first start: no earlier day is owed a report
@@ -93,6 +94,8 @@ class Jobs:
 
     async def _watched(self, name: str, job: Callable[[], Awaitable[None]]) -> None:
         try:
-            await job()
+            async with self._db.claims.if_free(f"job {name}") as ours:
+                if ours:
+                    await job()
         except Exception as error:
             self._services.health.record(name, error)

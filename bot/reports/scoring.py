@@ -27,7 +27,7 @@ async def score_pending(db: Database, engine: Engine) -> int:
 async def score_what_can_be(services: Services) -> None:
     """A broken judge shows in /status, and must not hold a report back."""
     try:
-        async with services.scoring_lock:
+        async with services.db.claims.when_free("scoring"):
             await score_pending(services.db, services.engine)
     except Exception as error:
         services.health.record("scoring", error)

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from engine.api import Memory, ReplyRequest
+from engine.api import Memory, Reply, ReplyRequest
 from engine.devices import place
+from engine.errors import SilenceError
 from engine.evaluation.measures import Measure
 from engine.evaluation.probe_marks import MARKER, Answered, mark
 from engine.evaluation.probes import METHODS, Probe, load_probes
@@ -54,7 +55,10 @@ class ProbeRun:
 
         async def ask(request: ReplyRequest) -> None:
             async with slots:
-                reply = await engine.reply(request)
+                try:
+                    reply = await engine.reply(request)
+                except SilenceError:  # it counts as a wrong answer
+                    reply = Reply("", "")
             said = {key: getattr(reply, key) for key in ("text", "outcome", "first_draft", "denied")}
             rows[str(request.conversation)] = {"message": request.history[-1].text, **said}
             progress.update()

@@ -20,7 +20,7 @@ GENERAL_MODEL = "cross-encoder/nli-deberta-v3-small"
 LABELS = ("entailment", "neutral", "contradiction")
 ENTAILMENT, NEUTRAL, CONTRADICTION = range(3)
 MAX_TOKENS = 160
-BATCH_PAIRS = 32
+CPU_BATCH_PAIRS, GPU_BATCH_PAIRS = 8, 64  # a CPU pays for each token of padding
 
 Pair = tuple[str, str]  # premise, hypothesis
 
@@ -54,8 +54,9 @@ class Nli:
         """[pairs, 3]. Each distinct pair is read once, beside others of its length."""
         distinct = sorted(set(pairs), key=lambda pair: (len(pair[0]) + len(pair[1]), pair))
         read: dict[Pair, Any] = {}
-        for start in range(0, len(distinct), BATCH_PAIRS):
-            batch = distinct[start : start + BATCH_PAIRS]
+        size = CPU_BATCH_PAIRS if self.model.device.type == "cpu" else GPU_BATCH_PAIRS
+        for start in range(0, len(distinct), size):
+            batch = distinct[start : start + size]
             read.update(zip(batch, self.logits(batch).softmax(dim=-1).cpu().numpy(), strict=True))
         return np.array([read[pair] for pair in pairs], dtype=np.float32).reshape(len(pairs), len(LABELS))
 

@@ -5,6 +5,8 @@ always fill the first slots, so that a step can bind them as one batch without a
 """
 
 import json
+import math
+import mmap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,9 +37,9 @@ class OnnxRuntime:
             raise EngineError(
                 f"the converted model would not load; delete {graph.parent} to convert it again"
             ) from error
-        # Pages that no row has reached take no memory.
+        # Pages that no row has reached take no memory. NumPy would ask for huge pages, and so take them all.
         layout = (shape["num_hidden_layers"], 2, rows, shape["num_key_value_heads"], window, shape["head_size"])
-        self._slots = torch.from_numpy(np.zeros(layout, np.float32))
+        self._slots = torch.frombuffer(mmap.mmap(-1, 4 * math.prod(layout)), dtype=torch.float32).view(layout)
         self._rows: list[_Row] = []
 
     def prefill(self, past: list[Tensor], tokens: Sequence[int]) -> tuple[_Row, Tensor, Tensor]:

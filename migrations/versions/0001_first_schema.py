@@ -6,17 +6,19 @@ from alembic import op
 revision = "0001"
 down_revision = None
 
+WHOLE_NUMBER = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
 
 def upgrade() -> None:
     op.create_table(
         "inbox",
-        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("id", WHOLE_NUMBER, nullable=False),
         sa.Column("key", sa.String(), nullable=False),
         sa.Column("chat_id", sa.String(), nullable=False),
         sa.Column("user_id", sa.String(), nullable=False),
         sa.Column("state", sa.String(), nullable=False),
         sa.Column("received_at", sa.Double(), nullable=False),
-        sa.Column("message_id", sa.Integer(), nullable=True),
+        sa.Column("message_id", WHOLE_NUMBER, nullable=True),
         sa.Column("payload", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_inbox")),
         sa.UniqueConstraint("key", name=op.f("uq_inbox_key")),
@@ -26,7 +28,7 @@ def upgrade() -> None:
     op.create_index(op.f("ix_inbox_user_id"), "inbox", ["user_id"], unique=False)
     op.create_table(
         "outbox",
-        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("id", WHOLE_NUMBER, nullable=False),
         sa.Column("chat_id", sa.String(), nullable=False),
         sa.Column("user_id", sa.String(), nullable=True),
         sa.Column("created_at", sa.Double(), nullable=False),
@@ -37,7 +39,7 @@ def upgrade() -> None:
     op.create_index(op.f("ix_outbox_chat_id"), "outbox", ["chat_id"], unique=False)
     op.create_table(
         "personas",
-        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("id", WHOLE_NUMBER, nullable=False),
         sa.Column("slug", sa.String(), nullable=False),
         sa.Column("listed", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_personas")),
@@ -62,23 +64,23 @@ def upgrade() -> None:
         sa.Column("platform", sa.String(), nullable=False),
         sa.Column("private", sa.Boolean(), nullable=False),
         sa.Column("mode", sa.String(), nullable=False),
-        sa.Column("announced_persona_id", sa.Integer(), nullable=True),
+        sa.Column("announced_persona_id", WHOLE_NUMBER, nullable=True),
         sa.ForeignKeyConstraint(["announced_persona_id"], ["personas.id"], name=op.f("fk_chats_announced_persona_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_chats")),
     )
     op.create_table(
         "choices",
         sa.Column("scope", sa.String(), nullable=False),
-        sa.Column("persona_id", sa.Integer(), nullable=False),
+        sa.Column("persona_id", WHOLE_NUMBER, nullable=False),
         sa.Column("locked", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(["persona_id"], ["personas.id"], name=op.f("fk_choices_persona_id")),
         sa.PrimaryKeyConstraint("scope", name=op.f("pk_choices")),
     )
     op.create_table(
         "persona_versions",
-        sa.Column("id", sa.Integer(), nullable=False),
-        sa.Column("persona_id", sa.Integer(), nullable=False),
-        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("id", WHOLE_NUMBER, nullable=False),
+        sa.Column("persona_id", WHOLE_NUMBER, nullable=False),
+        sa.Column("number", WHOLE_NUMBER, nullable=False),
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.Column("document", sa.String(), nullable=False),
@@ -94,12 +96,12 @@ def upgrade() -> None:
     )
     op.create_table(
         "conversations",
-        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("id", WHOLE_NUMBER, nullable=False),
         sa.Column("chat_id", sa.String(), nullable=False),
         sa.Column("thread", sa.String(), nullable=False),
-        sa.Column("persona_id", sa.Integer(), nullable=False),
+        sa.Column("persona_id", WHOLE_NUMBER, nullable=False),
         sa.Column("closed", sa.Boolean(), nullable=False),
-        sa.Column("length", sa.Integer(), nullable=False),
+        sa.Column("length", WHOLE_NUMBER, nullable=False),
         sa.ForeignKeyConstraint(["chat_id"], ["chats.id"], name=op.f("fk_conversations_chat_id"), ondelete="CASCADE"),
         sa.ForeignKeyConstraint(["persona_id"], ["personas.id"], name=op.f("fk_conversations_persona_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_conversations")),
@@ -113,9 +115,9 @@ def upgrade() -> None:
     )
     op.create_table(
         "messages",
-        sa.Column("id", sa.Integer(), nullable=False),
-        sa.Column("conversation_id", sa.Integer(), nullable=False),
-        sa.Column("position", sa.Integer(), nullable=False),
+        sa.Column("id", WHOLE_NUMBER, nullable=False),
+        sa.Column("conversation_id", WHOLE_NUMBER, nullable=False),
+        sa.Column("position", WHOLE_NUMBER, nullable=False),
         sa.Column("user_id", sa.String(), nullable=False),
         sa.Column("own", sa.Boolean(), nullable=False),
         sa.Column("undone", sa.Boolean(), nullable=False),
@@ -136,10 +138,10 @@ def upgrade() -> None:
     op.create_index(op.f("ix_messages_user_id"), "messages", ["user_id"], unique=False)
     op.create_table(
         "memories",
-        sa.Column("id", sa.Integer(), nullable=False),
-        sa.Column("conversation_id", sa.Integer(), nullable=False),
-        sa.Column("message_id", sa.Integer(), nullable=False),
-        sa.Column("replaced_by_id", sa.Integer(), nullable=True),
+        sa.Column("id", WHOLE_NUMBER, nullable=False),
+        sa.Column("conversation_id", WHOLE_NUMBER, nullable=False),
+        sa.Column("message_id", WHOLE_NUMBER, nullable=False),
+        sa.Column("replaced_by_id", WHOLE_NUMBER, nullable=True),
         sa.Column("about", sa.String(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("text", sa.Text(), nullable=False),
@@ -160,12 +162,12 @@ def upgrade() -> None:
     op.create_index(op.f("ix_memories_replaced_by_id"), "memories", ["replaced_by_id"], unique=False)
     op.create_table(
         "replies",
-        sa.Column("id", sa.Integer(), nullable=False),
-        sa.Column("message_id", sa.Integer(), nullable=True),
-        sa.Column("prompt_id", sa.Integer(), nullable=True),
+        sa.Column("id", WHOLE_NUMBER, nullable=False),
+        sa.Column("message_id", WHOLE_NUMBER, nullable=True),
+        sa.Column("prompt_id", WHOLE_NUMBER, nullable=True),
         sa.Column("chat_id", sa.String(), nullable=False),
         sa.Column("user_id", sa.String(), nullable=False),
-        sa.Column("persona_version_id", sa.Integer(), nullable=False),
+        sa.Column("persona_version_id", WHOLE_NUMBER, nullable=False),
         sa.Column("engine", sa.String(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.Column("seconds", sa.Double(), nullable=False),
@@ -173,9 +175,9 @@ def upgrade() -> None:
         sa.Column("outcome", sa.String(), nullable=False),
         sa.Column("trace", sa.Text(), nullable=True),
         sa.Column("judge_version", sa.String(), nullable=True),
-        sa.Column("c", sa.Integer(), nullable=True),
-        sa.Column("ue", sa.Integer(), nullable=True),
-        sa.Column("ue_pairs", sa.Integer(), nullable=True),
+        sa.Column("c", WHOLE_NUMBER, nullable=True),
+        sa.Column("ue", WHOLE_NUMBER, nullable=True),
+        sa.Column("ue_pairs", WHOLE_NUMBER, nullable=True),
         sa.Column("contradiction", sa.Double(), nullable=True),
         sa.Column("flagged", sa.Boolean(), nullable=False),
         sa.Column("against", sa.Text(), nullable=True),

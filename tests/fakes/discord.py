@@ -4,6 +4,8 @@ import asyncio
 import itertools
 import json
 import re
+import time
+from collections import defaultdict
 
 from aiohttp import web
 
@@ -15,12 +17,19 @@ ADMIN_ROLE = 10**17 + 6
 DM_OFFSET = 10**16  # a private channel's id is not its user's
 MANAGE_GUILD, MANAGE_WEBHOOKS, MESSAGE_CONTENT, EPHEMERAL = 1 << 5, 1 << 29, 1 << 15, 1 << 6
 TALK = 1 << 10 | 1 << 11 | 1 << 15 | 1 << 16 | 1 << 38
+DISCORD_EPOCH = 1_420_070_400_000
 STAMP = "2026-01-01T00:00:00+00:00"
 
 
 def answer(body, status=200, **headers):
     # The library insists on exactly this type, with no charset.
     return web.Response(body=json.dumps(body), status=status, headers={"Content-Type": "application/json", **headers})
+
+
+def snowflakes():
+    last = 0
+    while True:
+        yield (last := max(last + 1, int(time.time() * 1000 - DISCORD_EPOCH) << 22))
 
 
 def user_of(user):
@@ -40,11 +49,13 @@ class FakeDiscord(LoopbackServer):
         self.avatars = []
         self.permissions = TALK
         self.content_intent = True
-        self._socket = None
         self._interactions = {}
         self._webhooks = []
-        self._events = asyncio.Queue()
-        self._ids = itertools.count(2 * 10**17)
+        self._ids = snowflakes()
+        self.history = defaultdict(list)  # by channel
+        self.deleted = set()  # channels
+        self.shards = {}  # the events for each one that is connected
+        self.token = TOKEN
         self._sequence = itertools.count(1)
         self.app.router.add_get("/gateway", self._gateway)
         self.app.router.add_get("/files/{name}", self._file)
@@ -65,6 +76,9 @@ class FakeDiscord(LoopbackServer):
         if reply_to:
             reference = {"message_id": str(reply_to.id), "channel_id": message["channel_id"]}
             message |= {"type": 19, "message_reference": reference, "referenced_message": reply_to.raw["message"]}
+        # The history's copy says nothing of the server.
+        stored = {key: value for key, value in (message | fields).items() if key not in ("guild_id", "member")}
+        self.history[int(message["channel_id"])].append(stored)
         self._dispatch("MESSAGE_CREATE", message | fields)
 
     def command(self, user, text, chat=None, file=None, kind=2):
@@ -145,7 +159,10 @@ class FakeDiscord(LoopbackServer):
         )
 
     def _dispatch(self, event, data):
-        self._events.put_nowait((event, data))
+        """With its shard away, an event is lost, as on Discord."""
+        for (shard, count), events in self.shards.items():
+            if (int(data.get("guild_id", 0)) >> 22) % count == shard:
+                events.put_nowait((event, data))
 
     async def _gateway(self, request):
         socket = web.WebSocketResponse()
@@ -160,17 +177,24 @@ class FakeDiscord(LoopbackServer):
                 elif payload["op"] == 2 and payload["d"]["intents"] & MESSAGE_CONTENT and not self.content_intent:
                     await socket.close(code=4014)
                 elif payload["op"] == 2:
-                    pump = asyncio.create_task(self._pump(socket))
+                    shard = tuple(payload["d"].get("shard", (0, 1)))
+                    events = self.shards[shard] = asyncio.Queue()
+                    pump = asyncio.create_task(self._pump(socket, shard, events))
+                elif payload["op"] == 6:  # a session that cannot be resumed is the harder case
+                    await socket.send_json({"op": 9, "d": False})
         finally:
             if pump:
                 pump.cancel()
+                if self.shards.get(shard) is events:
+                    del self.shards[shard]
         return socket
 
-    async def _pump(self, socket):
+    async def _pump(self, socket, shard, events):
         async def send(event, data):
             await socket.send_json({"op": 0, "t": event, "s": next(self._sequence), "d": data})
 
-        ready = {"user": user_of(BOT), "guilds": [{"id": str(GUILD), "unavailable": True}], "session_id": "1"}
+        guilds = [{"id": str(GUILD), "unavailable": True}] * ((GUILD >> 22) % shard[1] == shard[0])
+        ready = {"user": user_of(BOT), "guilds": guilds, "session_id": "1"}
         await send(
             "READY",
             ready | {"resume_gateway_url": f"ws://{self.address}/gateway", "application": {"id": str(BOT), "flags": 0}},
@@ -180,18 +204,11 @@ class FakeDiscord(LoopbackServer):
             for position, (role, rights) in enumerate([(GUILD, self.permissions), (ADMIN_ROLE, MANAGE_GUILD)])
         ]
         guild = {"id": str(GUILD), "name": "Server", "owner_id": "1", "roles": roles, "members": [self._member(BOT)]}
-        await send(
-            "GUILD_CREATE",
-            guild
-            | {
-                "member_count": 1,
-                "channels": [self._channel(CHANNEL)],
-                "threads": [self._channel(THREAD)],
-                "unavailable": False,
-            },
-        )
+        guild |= {"member_count": 1, "channels": [self._channel(CHANNEL)], "threads": [self._channel(THREAD)]}
+        if guilds:
+            await send("GUILD_CREATE", guild | {"unavailable": False})
         while True:
-            await send(*await self._events.get())
+            await send(*await events.get())
 
     async def _file(self, request):
         return web.Response(body=self.files[request.match_info["name"]])
@@ -200,7 +217,7 @@ class FakeDiscord(LoopbackServer):
         path = request.match_info["path"]
         if (
             not path.startswith(("interactions/", "webhooks/"))
-            and request.headers.get("Authorization") != f"Bot {TOKEN}"
+            and request.headers.get("Authorization") != f"Bot {self.token}"
         ):
             return answer({"message": "401: Unauthorized", "code": 0}, 401)
         body, files = await self._body(request)
@@ -218,6 +235,12 @@ class FakeDiscord(LoopbackServer):
             case "POST", "users", "@me", "channels":
                 user = int(body["recipient_id"])
                 return answer({"id": str(user + DM_OFFSET), "type": 1, "recipients": [user_of(user)]})
+            case _, "channels", channel, _ if int(channel) in self.deleted:
+                return answer({"message": "Unknown Channel", "code": 10003}, 404)
+            case "GET", "channels", channel, "messages":
+                self.require(1 <= (limit := int(request.query["limit"])) <= 100, "a page holds 100 messages")
+                later = [one for one in self.history[int(channel)] if int(one["id"]) > int(request.query["after"])]
+                return answer(later[:limit][::-1])
             case "POST", "channels", channel, "typing":
                 self.typing.append(self._place(int(channel)))
                 return web.Response(status=204)

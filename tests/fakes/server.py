@@ -1,4 +1,5 @@
 import asyncio
+import time
 from dataclasses import dataclass, field
 
 from aiohttp import web
@@ -27,6 +28,7 @@ class Sent:
     hidden: bool = False
     name: str | None = None
     raw: dict = field(default_factory=dict)
+    at: float = field(default_factory=time.time)
 
 
 class LoopbackServer:
@@ -47,6 +49,11 @@ class LoopbackServer:
     async def __aexit__(self, *_):
         await self._runner.cleanup()
         assert not self.violations
+
+    def drop_connections(self):
+        for connection in self._runner.server.connections:
+            if connection.transport:
+                connection.transport.abort()
 
     def require(self, holds, rule):
         if not holds:

@@ -1,11 +1,13 @@
 """A fast speaker behind the real protocol. It says whatever `script` returns for the first world."""
 
+import itertools
 import threading
 
 import torch
 
 STOP = 0
 VOCABULARY = 8192
+KEPT = 500
 
 
 def echo(context):
@@ -25,24 +27,26 @@ class ScriptedSpeaker:
         self.may_speak = threading.Event()
         self.may_speak.set()
         self.open_rows = 0
-        self._rendered = []
-        self._words = [""]
+        # Both are rings, so that it can speak for hours.
+        self._rendered, self._prompts = {}, itertools.cycle(range(KEPT))
+        self._words, self._tokens = {STOP: ""}, itertools.cycle(range(1, VOCABULARY))
 
     def say(self, *drafts):
         remaining = list(drafts)
         self.script = lambda context: remaining.pop(0) if len(remaining) > 1 else remaining[0]
 
     def render(self, context):
-        self._rendered.append(context)
-        return [len(self._rendered) - 1]
+        self._rendered[prompt := next(self._prompts)] = context
+        return [prompt]
 
     def open(self, prompts):
         self.contexts.append(context := self._rendered[prompts[0][0]])
         self.may_speak.wait()
         words = self.script(context).split(" ")
         # Each word gets a token of its own, so that 3-gram blocking never interferes.
-        rows = len(prompts), iter(range(len(self._words), len(self._words) + len(words)))
-        self._words += words
+        tokens = {next(self._tokens): word for word in words}
+        self._words |= tokens
+        rows = len(prompts), iter(tokens)
         self.open_rows += 1
         return rows, self._logits(rows)
 

@@ -32,6 +32,11 @@ class FakeTelegram(LoopbackServer):
         self.files = {}
         self.polls = 0
         self.privacy_mode = False
+        self.token = TOKEN
+        self.rival = False  # another program polls with the token
+        self.blocked_by = set()
+        self.moved = {}  # groups' new ids, by their old ones
+        self.open_polls = self.most_open_polls = 0
         self._ids = itertools.count(1)
         self._arrived = asyncio.Event()
         self.app.router.add_post("/bot{token}/{method}", self._call)
@@ -81,11 +86,17 @@ class FakeTelegram(LoopbackServer):
         return web.Response(body=self.files[request.match_info["path"]])
 
     async def _call(self, request):
-        if request.match_info["token"] != TOKEN:
+        if request.match_info["token"] != self.token:
             return refusal(401, "Unauthorized")
         method, form = request.match_info["method"], dict(await request.post())
         if method in ("sendMessage", "sendDocument") and self.failures:
             return self.failures.pop(0)
+        if method == "getUpdates" and self.rival:
+            return refusal(409, "Conflict: terminated by other getUpdates request")
+        if (chat := int(form.get("chat_id", 0))) in self.blocked_by:
+            return refusal(403, "Forbidden: bot was blocked by the user")
+        if chat in self.moved:
+            return refusal(400, "Bad Request: group chat was upgraded", migrate_to_chat_id=self.moved[chat])
         self.require(hasattr(self, f"_{method}"), f"unknown method {method}")
         return web.json_response({"ok": True, "result": await getattr(self, f"_{method}")(form)})
 
@@ -105,8 +116,13 @@ class FakeTelegram(LoopbackServer):
         self.updates = [update for update in self.updates if update["update_id"] >= int(form.get("offset", 0))]
         if not self.updates:
             self._arrived.clear()
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._arrived.wait(), float(form.get("timeout", 0)))
+            self.open_polls += 1
+            self.most_open_polls = max(self.most_open_polls, self.open_polls)
+            try:
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._arrived.wait(), float(form.get("timeout", 0)))
+            finally:
+                self.open_polls -= 1
         return self.updates[:100]
 
     async def _setMyCommands(self, form):

@@ -1,3 +1,4 @@
+import asyncio
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -5,13 +6,15 @@ from contextlib import closing
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
-from sqlalchemy import create_engine
 from sqlalchemy.exc import IntegrityError
 
+from storage import sqlite
+from storage.backend import backend_for
 from storage.cipher import new_key
 from storage.database import Database
 from storage.errors import StorageError
 from storage.models import Base
+from tests.fakes.server import until
 
 USER = "terminal:kit"
 
@@ -21,8 +24,8 @@ def path(tmp_path):
     return tmp_path / "data" / "staytrue.db"
 
 
-def opened(path, key=None):
-    return closing(Database(f"sqlite:///{path}", key))
+def opened(where, key=None, backups=None):
+    return closing(Database(backend_for(where if isinstance(where, str) else f"sqlite:///{where}"), key, backups))
 
 
 def fill(db, messages=1):
@@ -42,14 +45,45 @@ def on_disk(path):
     return b"".join(file.read_bytes() for file in path.parent.iterdir())
 
 
-def test_the_migrations_give_the_models_schema(path):
-    with opened(path), create_engine(f"sqlite:///{path}").connect() as connection:
+def test_the_migrations_give_the_models_schema(url):
+    with opened(url) as db, db.backend.engine.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
-        assert connection.exec_driver_sql("PRAGMA journal_mode").scalar() == "wal"
+        assert db.backend.shared or connection.exec_driver_sql("PRAGMA journal_mode").scalar() == "wal"
 
 
-def test_foreign_keys_hold_right_after_a_migration(path):
-    with opened(path) as db, pytest.raises(IntegrityError), db.transaction() as store:
+def test_a_nul_character_is_stored_as_a_mark(url):
+    with opened(url) as db, db.transaction() as store:
+        store.outbox.add(USER, USER, "a\0b")
+        assert store.outbox.first(USER).payload == "a\ufffdb"
+
+
+async def test_writes_wait_out_a_locked_database_in_order(path, monkeypatch):
+    monkeypatch.setattr(sqlite, "BUSY_TIMEOUT_SECONDS", 0.01)
+    with opened(path) as db, closing(sqlite3.connect(path, isolation_level=None)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        writes = asyncio.gather(*(db.write(lambda store, n=n: store.inbox.add(n, USER, USER, "turn")) for n in "abc"))
+        assert await until(lambda: db.trouble) == "database is locked"
+        other.execute("COMMIT")
+        assert await writes == [1, 2, 3]
+        assert db.trouble is None
+
+
+async def test_a_claim_is_one_process_s_until_it_ends(postgres_url):
+    with opened(postgres_url) as second, opened(postgres_url) as first:
+        async with first.claims.if_free("a") as ours:
+            for claims, name, expected in (
+                (first.claims, "a", False),
+                (second.claims, "a", False),
+                (second.claims, "b", True),
+            ):
+                async with claims.if_free(name) as taken:
+                    assert (ours, taken) == (True, expected)
+        async with second.claims.if_free("a") as taken:
+            assert taken
+
+
+def test_foreign_keys_hold_right_after_a_migration(url):
+    with opened(url) as db, pytest.raises(IntegrityError), db.transaction() as store:
         store.conversations.open("no such chat", "", 1)
 
 
@@ -63,20 +97,20 @@ def test_a_newer_or_foreign_file_is_refused_untouched(path):
         assert path.read_bytes() == content
 
 
-def test_two_processes_that_read_and_then_write_lose_nothing(path):
+def test_two_processes_that_read_and_then_write_lose_nothing(url):
     def count(db):
         for _ in range(50):
             with db.transaction() as store:
                 store.state.set("n", str(int(store.state.get("n") or 0) + 1))
 
-    with opened(path) as first, opened(path) as second, ThreadPoolExecutor() as pool:
+    with opened(url) as first, opened(url) as second, ThreadPoolExecutor() as pool:
         list(pool.map(count, (first, second)))
         with first.snapshot() as store:
             assert store.state.get("n") == "100"
 
 
-def test_history_is_bounded_and_its_start_moves_in_blocks(path):
-    with opened(path) as db:
+def test_history_is_bounded_and_its_start_moves_in_blocks(url):
+    with opened(url) as db:
         ids = fill(db, 300)
         with db.snapshot() as store:
             histories = [store.conversations.history(through) for through in ids]

@@ -1,0 +1,24 @@
+"""`staytrue serve-engine`. Importing this package imports no Ray, so that its environment can be set first."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from platformdirs import user_cache_path
+
+
+@contextmanager
+def quiet_ray_environment() -> Iterator[None]:
+    """Ray asks cloud metadata addresses at start, even with usage statistics off, unless HOME holds this file."""
+    before = dict(os.environ)
+    with TemporaryDirectory(prefix="staytrue-ray-") as home:
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}", encoding="utf-8")
+        os.environ.setdefault("XDG_CACHE_HOME", str(user_cache_path()))  # the models stay where they are
+        os.environ.update(HOME=home, RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
+        try:
+            yield
+        finally:
+            os.environ.clear()
+            os.environ.update(before)

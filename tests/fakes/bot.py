@@ -1,0 +1,41 @@
+"""`staytrue run`, with the scripted speaker for a model, and short pauses.
+
+Its reply repeats the messages that it answers. A file `crash` or `hang` in the working folder breaks the next draft.
+"""
+
+import itertools
+import os
+import threading
+from pathlib import Path
+
+from bot import app, lanes, sessions, watchdog
+from bot.cli import main
+from bot.platforms import discord_client
+from bot.reports.jobs import Jobs
+from engine.local import LocalEngine
+from tests.fakes.speaker import ScriptedSpeaker
+
+
+def script(context):
+    speaker.contexts.clear()
+    for fault in filter(Path.exists, (Path("crash"), Path("hang"))):
+        fault.unlink()
+        if fault.name == "hang":
+            threading.Event().wait()
+        raise RuntimeError("an injected crash")
+    waiting = list(itertools.takewhile(lambda turn: not turn.own, reversed(context.history)))
+    return f"Heard {'-'.join(turn.text for turn in reversed(waiting))} in {os.getpid()}."
+
+
+async def skip_scoring(self):
+    """The judge is a model too."""
+
+
+if __name__ == "__main__":
+    speaker = ScriptedSpeaker(script)
+    app.LocalEngine = lambda *settings: LocalEngine(*settings, load=lambda *_: speaker)
+    Jobs.score = skip_scoring
+    lanes.FIRST_PAUSE_SECONDS, lanes.LONGEST_PAUSE_SECONDS = 0.05, 0.2
+    sessions.BURST_PAUSE_SECONDS = discord_client.GUILD_WAIT_SECONDS = 0.1
+    watchdog.CHECK_SECONDS, watchdog.HUNG_SECONDS = 0.5, 5
+    main()
