@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from dataclasses import dataclass, field
 from datetime import time
 from pathlib import Path
@@ -94,7 +95,7 @@ class SafetySettings(Section):
 
 class PrivacySettings(Section):
     retention_days: int = Field(0, ge=0, le=36_500)
-    """Delete messages, their memories, the excerpts in reports and the files in backups/ after this long. 0 keeps them."""
+    """Delete messages, their memories, excerpts in reports and files in backups/ after this long. 0 keeps them."""
 
 
 class ReportSettings(Section):
@@ -184,6 +185,12 @@ class Config:
     @property
     def database_url(self) -> str:
         return self.settings.database.url or f"sqlite:///{self.default_database}"
+
+    @property
+    def secrets(self) -> list[str]:
+        """What no log or error may show."""
+        password = re.search(r"://[^:/]*:(.+)@", self.settings.database.url)
+        return [*self.tokens.values(), *filter(None, (self.key, password and f":{password[1]}@"))]
 
     @property
     def backups(self) -> Backups:

@@ -43,7 +43,7 @@ def config_path() -> Path | None:
 def current_config() -> Config:
     """Also starts logging, which must know the secrets to hide them."""
     config = load_config(config_path())
-    _secrets[:] = [*config.tokens.values(), *([config.key] if config.key else [])]
+    _secrets[:] = config.secrets
     configure_logging(_secrets)
     return config
 

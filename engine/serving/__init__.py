@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from huggingface_hub import constants
 from platformdirs import user_cache_path
 
 
@@ -15,7 +16,9 @@ def quiet_ray_environment() -> Iterator[None]:
     before = dict(os.environ)
     with TemporaryDirectory(prefix="staytrue-ray-") as home:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}", encoding="utf-8")
-        os.environ.setdefault("XDG_CACHE_HOME", str(user_cache_path()))  # the models stay where they are
+        # The models stay where they are.
+        os.environ.setdefault("HF_HOME", constants.HF_HOME)
+        os.environ.setdefault("XDG_CACHE_HOME", str(user_cache_path()))
         os.environ.update(HOME=home, RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
         try:
             yield

@@ -43,7 +43,8 @@ class Replica:
         except Exception as error:  # it would fail again, so the caller must not take it for a dead replica
             log.exception("The engine failed.")
             return Response(f"The engine server failed with {type(error).__name__}; see its log.", REFUSED)
-        return Response(METHODS[name].result.dump_json(result), media_type="application/json")
+        headers = {"x-replica": str(os.getpid())}
+        return Response(METHODS[name].result.dump_json(result), media_type="application/json", headers=headers)
 
     async def forget_here(self) -> None:
         await self._engine.forget()

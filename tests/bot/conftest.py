@@ -25,8 +25,8 @@ FAKES = {"telegram": FakeTelegram, "discord": FakeDiscord}
 class CountingReception(Reception):
     accepted = 0
 
-    async def accept(self, message):
-        await super().accept(message)
+    async def accept(self, *arguments):
+        await super().accept(*arguments)
         self.accepted += 1
 
 

@@ -12,7 +12,8 @@ from aiohttp import web
 from tests.fakes.server import LoopbackServer, Sent, utf16
 
 TOKEN = "discord-secret-token"
-BOT, GUILD, CHANNEL, THREAD, WEBHOOK = (10**17 + number for number in (1, 2, 3, 4, 5))
+BOT, CHANNEL, THREAD, WEBHOOK = (10**17 + number for number in (1, 3, 4, 5))
+GUILD = 10**17 + 2**22  # of two shards, the second has it
 ADMIN_ROLE = 10**17 + 6
 DM_OFFSET = 10**16  # a private channel's id is not its user's
 MANAGE_GUILD, MANAGE_WEBHOOKS, MESSAGE_CONTENT, EPHEMERAL = 1 << 5, 1 << 29, 1 << 15, 1 << 6

@@ -22,7 +22,7 @@ async def test_chat_commands_buttons_and_forms(monkeypatch):
     platform = Discord("unused", config.settings)
     with open_database(config) as db:
         reception = Reception(Services(config, db, engine, {"discord": platform}))
-        platform.client = Client(reception, read_content=True)
+        platform.client = Client(reception, (0, 1), read_content=True)
         await engine.load("chat")
         async with simcord.run(platform.client, settle_timeout=60) as env:
             guild = env.create_guild()
