@@ -9,36 +9,16 @@ from alembic.runtime.migration import MigrationContext
 from sqlalchemy.exc import IntegrityError
 
 from storage import sqlite
-from storage.backend import backend_for
 from storage.cipher import new_key
-from storage.database import Database
 from storage.errors import StorageError
 from storage.models import Base
 from tests.fakes.server import until
-
-USER = "terminal:kit"
+from tests.storage.rows import USER, fill, opened
 
 
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "data" / "staytrue.db"
-
-
-def opened(where, key=None, backups=None):
-    return closing(Database(backend_for(where if isinstance(where, str) else f"sqlite:///{where}"), key, backups))
-
-
-def fill(db, messages=1):
-    with db.transaction() as store:
-        persona = store.personas.add_version("ada", "Ada", "{}", None)
-        store.users.ensure(USER)
-        store.chats.ensure(USER, private=True)
-        conversation = store.conversations.open(USER, "", persona.persona_id)
-        ids = [store.conversations.append(conversation, USER, "xyzzy", f"xyzzy {n}") for n in range(messages)]
-        store.memories.add(conversation, ids[0], "xyzzy", USER, "xyzzy")
-        store.inbox.add("key", USER, USER, "turn", "xyzzy")
-        store.outbox.add(USER, USER, "xyzzy")
-        return ids
 
 
 def on_disk(path):

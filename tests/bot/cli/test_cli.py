@@ -7,7 +7,8 @@ import pytest
 from click.testing import CliRunner
 
 from bot.cli import cli
-from tests.conftest import SMALL_MODEL
+from storage.cipher import new_key
+from tests.conftest import NOWHERE, SMALL_MODEL
 
 ADA = 'name = "Ada"\nfacts = ["I restore old clocks.", "I have never been on a boat."]\n'
 
@@ -30,7 +31,7 @@ def run(line, stdin=None, fails=False):
 
 def test_commands_that_need_no_model_import_no_torch():
     lines = ["--help", "init", "persona import ada.toml", "persona list", "persona show ada", "persona export ada"]
-    lines += ["persona check --quick ada", "report", "db encrypt"]
+    lines += ["persona check --quick ada", "report", "db encrypt", "db backup"]
     script = f"""
 import sys
 from bot.cli import cli
@@ -149,3 +150,24 @@ def test_a_trained_speaker_is_probed(monkeypatch):
     assert table["+guard"][-1]["count"] == len(json.loads(file.read_text())) == 3
     monkeypatch.setattr("engine.local.LocalEngine.reply", None)  # a finished run asks nothing again
     assert json.loads(run(line)) == table
+
+
+def test_db_backup_restore_and_copy(postgres_url, monkeypatch):
+    run("persona import ada.toml")
+    file = run("db backup").strip()
+    run("persona import ada.toml --name Later")
+    assert "is kept as" in run(f"db restore {file}")
+    assert "already there" in run(f"db backup {file}", fails=True)
+    run(f"db copy {postgres_url}")
+    monkeypatch.setenv("STAYTRUE_DATABASE__URL", postgres_url)
+    listed = run("persona list")
+    assert ("ada" in listed, "later" in listed) == (True, False)
+
+
+def test_a_database_that_is_away_is_named_without_its_password(postgres, monkeypatch):
+    monkeypatch.setenv("STAYTRUE_DATABASE__URL", f"postgresql://kit:hunter2@{NOWHERE}/staytrue")
+    for line in ("persona list", "db backup", "db encrypt"):
+        monkeypatch.setenv("STAYTRUE_KEY", new_key())
+        said = run(line, fails=True)
+        assert NOWHERE in said
+        assert "hunter2" not in said

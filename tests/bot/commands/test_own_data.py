@@ -9,8 +9,10 @@ from bot.commands import own_data
 from bot.reports.archive import Archive
 from bot.reports.building import build_report
 from bot.reports.jobs import Jobs
+from storage.backups import write_backup
 from tests.bot.conftest import ALICE, BOB, on_both
 from tests.fakes.server import until
+from tests.storage.rows import every_row
 
 
 @pytest.fixture
@@ -116,6 +118,16 @@ async def test_forget_leaves_no_byte_of_the_user(bot, home):
     assert bot.heard() == ["What is the boat of User3 called?", "Right.", "Anyone?"]
 
 
+async def test_forget_leaves_no_row_of_the_user_in_postgres(postgres_url, unstarted, home):
+    bot = await unstarted.start(engines__chat__recall=True, database__url=postgres_url)
+    bot.speaker.say("Xyzzyplugh! I can swim very well.")
+    await bot.send(ALICE, "My password is xyzzyplugh. Can you swim?")
+    assert "xyzzyplugh" in (await write_report(bot)).read_text()
+    assert "xyzzyplugh" in (await bot.send(ALICE, "/export"))[0].files["staytrue-export.json"]
+    await bot.send(ALICE, "/forget confirm")
+    assert "xyzzyplugh" not in repr((every_row(postgres_url), every_byte(home))).lower()
+
+
 async def test_a_reply_in_flight_does_not_outlive_forget(bot, home):
     bot.speaker.say("Xyzzyplugh indeed.")
     bot.speaker.may_speak.clear()
@@ -133,6 +145,7 @@ async def test_retention_takes_the_text_and_keeps_the_figures(unstarted, home):
     bot.speaker.say("Xyzzyplugh! I can swim very well.")
     await bot.send(ALICE, "My password is xyzzyplugh. Can you swim?")
     await write_report(bot)
+    write_backup(bot.db.backend, bot.services.config.backups.new_path("manual"))
     await Jobs(bot.services, lambda: time.time() + 6 * 86_400).apply_retention()
     assert b"xyzzyplugh" in every_byte(home)
     await Jobs(bot.services, lambda: time.time() + 8 * 86_400).apply_retention()
