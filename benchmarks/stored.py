@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from sqlalchemy import create_engine, insert, update
+from sqlalchemy import func, insert, select, update
 
 from benchmarks.measuring import peak_gigabytes
 from benchmarks.workload import ODILE, QUESTIONS
@@ -32,19 +32,20 @@ PLACE = Place(USER, private=True)
 CHUNK = 5000
 
 
-def fill(config: Config, db: Database, replies: int) -> None:
+def fill(db: Database, user: str, replies: int) -> None:
     """One conversation, all of it today, with a tenth repaired, a tenth flagged and a memory from every fifth."""
     with db.transaction() as store:
-        store.users.ensure(USER)
-        store.chats.ensure(USER, private=True)
-        version = speaking(store, PLACE)
-        conversation = store.conversations.open(USER, "", version.persona_id)
+        store.users.ensure(user)
+        store.chats.ensure(user, private=True)
+        version = speaking(store, Place(user, private=True))
+        conversation = store.conversations.open(user, "", version.persona_id)
     now, rng = time.time(), random.Random(0)
-    message = {"conversation_id": conversation, "user_id": USER, "created_at": now, "author": "Kit"}
-    reply = {"chat_id": USER, "user_id": USER, "persona_version_id": version.id, "engine": "chat", "created_at": now}
+    message = {"conversation_id": conversation, "user_id": user, "created_at": now, "author": "Kit"}
+    reply = {"chat_id": user, "user_id": user, "persona_version_id": version.id, "engine": "chat", "created_at": now}
     reply |= {"timings": {}, "judge_version": "1", "c": 0, "ue": 0, "ue_pairs": 4, "against_fact": True}
     trace = json.dumps({"first_draft": QUESTIONS[0], "conflict": ODILE.facts[1]})
-    with create_engine(config.database_url).begin() as connection:
+    with db.backend.engine.begin() as connection:
+        first = (connection.scalar(select(func.max(MessageRow.id))) or 0) + 1
         for start in range(0, replies, CHUNK):
             numbers = range(start, min(start + CHUNK, replies))
             positions = range(2 * numbers.start, 2 * numbers.stop)
@@ -54,18 +55,19 @@ def fill(config: Config, db: Database, replies: int) -> None:
             )
             rows = [
                 reply
-                | {"prompt_id": 2 * n + 1, "message_id": 2 * n + 2, "seconds": 1 + rng.random(), "trace": trace}
+                | {"prompt_id": first + 2 * n, "message_id": first + 2 * n + 1}
+                | {"seconds": 1 + rng.random(), "trace": trace}
                 | {"outcome": "clean" if n % 10 else "repaired", "contradiction": rng.random(), "flagged": n % 10 == 1}
                 | {"against": ODILE.facts[0] if n % 10 == 1 else None}
                 for n in numbers
             ]
             connection.execute(insert(ReplyRow), rows)
-            memory = {"conversation_id": conversation, "about": USER, "name": "Kit"}
+            memory = {"conversation_id": conversation, "about": user, "name": "Kit"}
             connection.execute(
                 insert(MemoryRow),
-                [memory | {"message_id": 2 * n + 1, "text": f"I own boat {n}."} for n in numbers[::5]],
+                [memory | {"message_id": first + 2 * n, "text": f"I own boat {n}."} for n in numbers[::5]],
             )
-        connection.execute(update(ConversationRow).values(length=2 * replies))
+        connection.execute(update(ConversationRow).filter_by(id=conversation).values(length=2 * replies))
 
 
 def turn_milliseconds(config: Config, db: Database) -> float:
@@ -100,7 +102,7 @@ def import_seconds(db: Database, entries: int) -> float:
 def main() -> None:
     for replies in (50, 5_000, 100_000):
         with TemporaryDirectory() as home, open_database(config := Config(Settings(), Path(home))) as db:
-            fill(config, db, replies)
+            fill(db, USER, replies)
             print(
                 f"{2 * replies:,} stored messages: a turn's database work takes {turn_milliseconds(config, db):.1f} ms"
             )

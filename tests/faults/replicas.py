@@ -1,0 +1,64 @@
+"""Two real replicas on Ray Serve, one killed in mid-load. test_replicas.py runs this in a network namespace."""
+
+import asyncio
+import os
+import re
+import signal
+import socket
+import sys
+from pathlib import Path
+
+import aiohttp
+
+from bot import sessions
+from engine.api import Character, ReplyRequest, Turn
+from engine.remote import RemoteEngine
+from engine.wire import METHODS
+from tests.fakes.server import until
+from tests.fakes.telegram import FakeTelegram
+from tests.faults.process import BotProcess
+
+URL = "http://127.0.0.1:8765"
+USERS = range(10, 26)
+
+
+async def replica_of(conversation):
+    request = ReplyRequest("chat", Character("Ada", ("I mend clocks.",)), (Turn("Hello!", False, "Kit"),), conversation)
+    body, headers = METHODS["reply"].arguments.dump_json((request,)), {"x-session-id": str(conversation)}
+    async with aiohttp.request("POST", f"{URL}/reply", data=body, headers=headers, raise_for_status=True) as response:
+        return int(response.headers["x-replica"])
+
+
+async def main(folder):
+    log = folder / "server.log"
+    with log.open("w") as file:
+        command = sys.executable, "-m", "bot", "serve-engine", "--replicas=2"
+        server = await asyncio.create_subprocess_exec(*command, stdout=file, stderr=file)
+    await until(lambda: server.returncode is not None or "Serving the engine" in log.read_text())
+    assert server.returncode is None, log.read_text()
+
+    homes = [await replica_of(conversation) for conversation in range(12)]
+    assert len(set(homes)) == 2
+    assert [await replica_of(conversation) for conversation in range(12)] == homes
+    await RemoteEngine(URL).forget()
+
+    async with FakeTelegram() as fake, BotProcess(folder, [fake], engine__url=URL) as bot:
+        await bot.says("Telegram is connected")
+        for user in USERS:
+            fake.say(user, "What do you do all day?")
+        await until(lambda: fake.sent)
+        os.kill(homes[0], signal.SIGKILL)
+        assert len(fake.sent) < len(USERS) / 2
+        await until(lambda: len(fake.sent) == len(USERS))
+    assert sorted(sent.chat for sent in fake.sent) == list(USERS)
+    assert not {sessions.APOLOGY, sessions.BUSY} & {sent.text for sent in fake.sent}, bot.said
+
+    await until(lambda: len(set(re.findall(r"A replica in process (\d+)", log.read_text()))) == 3)
+    server.terminate()
+    assert await server.wait() == 0
+
+
+if __name__ == "__main__":
+    if [name for _, name in socket.if_nameindex()] != ["lo"]:
+        sys.exit("Ray listens on every interface, so this runs only where there is none but loopback.")
+    asyncio.run(main(Path.cwd()))
