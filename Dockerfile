@@ -13,7 +13,10 @@ RUN pip install --no-cache-dir --constraint constraints.txt . \
 
 USER staytrue
 WORKDIR /data
-ENV STAYTRUE_HOME=/data XDG_CACHE_HOME=/cache
+ENV STAYTRUE_HOME=/data XDG_CACHE_HOME=/cache STAYTRUE_MONITORING__PORT=9464
 VOLUME ["/data", "/cache"]
+# The first start downloads the models.
+HEALTHCHECK --start-period=30m CMD ["python", "-c", \
+    "import http.client, os, sys; c = http.client.HTTPConnection('127.0.0.1', int(os.environ['STAYTRUE_MONITORING__PORT'])); c.request('GET', '/healthz'); sys.exit(c.getresponse().status != 200)"]
 ENTRYPOINT ["staytrue"]
 CMD ["run", "--headless"]

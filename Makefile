@@ -2,15 +2,21 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run test lint docs pins
+.PHONY: run install extras test lint docs pins
 
 run: $(INSTALLED)
 	@$(BIN)/staytrue run
 
+install: $(INSTALLED)
+
+# PostgreSQL's driver and Ray. Their tests skip without them, and `make lint` needs them.
+extras: $(INSTALLED)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[postgres,ray]'
+
 test: $(INSTALLED)
 	$(BIN)/python -m pytest -q
 
-lint: $(INSTALLED)
+lint: extras
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -21,7 +27,7 @@ docs: $(INSTALLED)
 	$(BIN)/python -m bot.reference
 
 # Pins what .venv holds now. torch brings the GPU libraries that suit each machine, so those are left to it.
-pins:
+pins: extras
 	$(BIN)/pip freeze --exclude-editable | grep -viE '^(nvidia|cuda|triton)' | sed 's/+cpu$$//' > constraints.txt
 
 $(INSTALLED): pyproject.toml constraints.txt

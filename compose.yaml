@@ -2,6 +2,7 @@ services:
   staytrue:
     build: .
     env_file: .env
+    init: true
     restart: unless-stopped
     stop_grace_period: 20s
     volumes:
