@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Select, func, select
+from sqlalchemy import BigInteger, ColumnElement, Select, func, select
 from sqlalchemy.orm import Session, aliased
 
 from storage.models import ChatRow, MessageRow, PersonaVersionRow, ReplyRow
@@ -140,7 +140,10 @@ def _counts(span: Span) -> list[Any]:
         count.filter(scored & ReplyRow.flagged),
         count.filter(scored & ReplyRow.second_flagged),
         count.filter(scored & (_CONFLICTED | SUSPECT)),
-        *(func.coalesce(func.sum(column).filter(scored), 0) for column in (ReplyRow.c, ReplyRow.ue, ReplyRow.ue_pairs)),
+        *(  # PostgreSQL sums whole numbers as decimals
+            func.coalesce(func.sum(column).filter(scored), 0).cast(BigInteger)
+            for column in (ReplyRow.c, ReplyRow.ue, ReplyRow.ue_pairs)
+        ),
         count.filter(reviewed),
         count.filter(reviewed & (ReplyRow.slipped == SUSPECT)),
         count.filter(reviewed & ~SUSPECT),

@@ -40,7 +40,7 @@ def command(file: BinaryIO) -> None:
 
 def _read(file: BinaryIO) -> Iterator[ScoreRequest]:
     for number, raw in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES + 1), b""), start=1):
-        where = f"{file.name}, line {number}"
+        where = f"The log's line {number}"
         if len(raw) > MAX_LINE_BYTES:
             raise UserError(
                 f"{where} is longer than {MAX_LINE_BYTES // 2**20} MB. Put each reply on a line of its own."
