@@ -65,7 +65,8 @@ class Sessions:
             else:
                 seconds = time.perf_counter() - started
                 self._services.health.replied(reply.outcome, seconds)
-                chat = await self._db.write(finish_turn, turn, reply, seconds, self._services) or chat
+                now_called = await self._db.write(finish_turn, turn, reply, seconds, self._services)
+                chat = now_called or chat
         self._services.courier.lanes.wake(chat)
         return True
 

@@ -12,7 +12,6 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from cryptography.fernet import InvalidToken
 from sqlalchemy import Connection, Text, bindparam, select, type_coerce, update
 from sqlalchemy.exc import DatabaseError
-from sqlalchemy.orm import Session
 
 from storage.backend import Backend
 from storage.backups import Backups, write_backup
@@ -65,14 +64,14 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[Store]:
-        with Session(self._engine) as session, session.begin():
-            yield Store(session)
+        with self._engine.begin() as connection:
+            yield Store(connection)
 
     @contextmanager
     def snapshot(self) -> Iterator[Store]:
         """For reading only. It blocks no writer, however long it takes."""
-        with Session(self._reader) as session:
-            yield Store(session)
+        with self._reader.connect() as connection:
+            yield Store(connection)
 
     async def write(self, job: Callable[Concatenate[Store, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run `job` as one transaction. Jobs run in the order they were given.
@@ -103,12 +102,12 @@ class Database:
     def encrypt(self, key: str) -> None:
         """Encrypt every text column in one transaction. No other process may have the database open."""
         cipher = cipher_for(key)
-        with Session(self._engine) as session, session.begin():
+        with self._engine.begin() as connection:
             CIPHERS[self._engine.dialect] = cipher
             for table in Base.metadata.sorted_tables:
                 for column in (column for column in table.columns if isinstance(column.type, Secret)):
-                    _rewrite(session.connection(), column)
-            Store(session).state.set(KEY_CHECK, cipher.encrypt(b"staytrue").decode())
+                    _rewrite(connection, column)
+            Store(connection).state.set(KEY_CHECK, cipher.encrypt(b"staytrue").decode())
         self.backend.scrub()
 
     def close(self) -> None:

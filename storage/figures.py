@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import BigInteger, ColumnElement, Select, func, select
-from sqlalchemy.orm import Session, aliased
+from sqlalchemy import BigInteger, ColumnElement, Connection, Select, func, select
+from sqlalchemy.orm import aliased
 
 from storage.models import ChatRow, MessageRow, PersonaVersionRow, ReplyRow
 
@@ -59,35 +59,35 @@ class Exchange:
 
 @dataclass(frozen=True)
 class Figures:
-    session: Session
+    sql: Connection
 
     def judge_version(self, before: float) -> str | None:
         """The version behind the newest score."""
         query = select(ReplyRow.judge_version).where(ReplyRow.created_at < before, ReplyRow.contradiction.is_not(None))
-        return self.session.scalar(query.order_by(ReplyRow.created_at.desc()).limit(1))
+        return self.sql.scalar(query.order_by(ReplyRow.created_at.desc()).limit(1))
 
     def tally(self, span: Span) -> Tally:
-        return Tally(*self.session.execute(_within(span, *_counts(span))).one())
+        return Tally(*self.sql.execute(_within(span, *_counts(span))).one())
 
     def tally_by(self, span: Span, grouping: Grouping) -> dict[str, Tally]:
         group = _GROUPS[grouping]
-        rows = self.session.execute(_within(span, group, *_counts(span)).group_by(group).order_by(func.count().desc()))
+        rows = self.sql.execute(_within(span, group, *_counts(span)).group_by(group).order_by(func.count().desc()))
         return {name: Tally(*counts) for name, *counts in rows}
 
     def reply_seconds(self, span: Span) -> list[float]:
-        return list(self.session.scalars(_within(span, ReplyRow.seconds)))
+        return list(self.sql.scalars(_within(span, ReplyRow.seconds)))
 
     def broken_facts(self, span: Span) -> Counter[tuple[str, str]]:
         """How often each (persona, fact) was broken in what was sent."""
         query = _within(span, PersonaVersionRow.name, ReplyRow.against).where(_scored(span), ReplyRow.against_fact)
-        return Counter((persona, fact) for persona, fact in self.session.execute(query) if fact)
+        return Counter((persona, fact) for persona, fact in self.sql.execute(query) if fact)
 
     def repaired_traces(self, span: Span) -> Iterator[tuple[int, str]]:
         """The persona version and the trace of each reply whose first draft conflicted."""
         query = _within(span, ReplyRow.persona_version_id, ReplyRow.trace).where(
             _CONFLICTED, ReplyRow.trace.is_not(None)
         )
-        return ((version, trace) for version, trace in self.session.execute(query.execution_options(yield_per=1000)))
+        return ((version, trace) for version, trace in self.sql.execute(query.execution_options(yield_per=1000)))
 
     def worst(self, span: Span, limit: int) -> list[Exchange]:
         return self._exchanges(span, SUSPECT & _scored(span), ReplyRow.contradiction.desc(), limit)
@@ -111,7 +111,7 @@ class Figures:
             .join(reply, ReplyRow.message_id == reply.id)
             .where(wanted, *([] if span.quote_private else [~ChatRow.private]))
         )
-        return [Exchange(*row) for row in self.session.execute(query.order_by(order).limit(limit))]
+        return [Exchange(*row) for row in self.sql.execute(query.order_by(order).limit(limit))]
 
 
 _CONFLICTED = ReplyRow.outcome.in_(["repaired", "last_resort"])

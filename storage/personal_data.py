@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import delete, select, update
-from sqlalchemy.orm import Session
+from sqlalchemy import Connection, delete, select, update
 
 from storage.models import (
     ChatRow,
@@ -27,7 +26,7 @@ INBOX_KEY_SECONDS = 3 * 86_400
 
 @dataclass(frozen=True)
 class PersonalData:
-    session: Session
+    sql: Connection
 
     def export(self, user: str) -> dict[str, Any]:
         messages = (
@@ -52,9 +51,9 @@ class PersonalData:
             "user": user,
             "messages": [
                 {**row, "time": datetime.fromtimestamp(row["time"], UTC).isoformat(timespec="seconds")}
-                for row in self.session.execute(messages.order_by(MessageRow.id)).mappings()
+                for row in self.sql.execute(messages.order_by(MessageRow.id)).mappings()
             ],
-            "memories": [dict(row) for row in self.session.execute(memories.order_by(MemoryRow.id)).mappings()],
+            "memories": [dict(row) for row in self.sql.execute(memories.order_by(MemoryRow.id)).mappings()],
         }
 
     def forget(self, user: str) -> None:
@@ -62,8 +61,8 @@ class PersonalData:
         # In a group, the notes on other people's turns can quote what this user said.
         shared = select(ReplyRow.chat_id).where(ReplyRow.user_id == user)
         self._clear_text(ReplyRow.chat_id.in_(shared))
-        if self.session.scalar(shared.limit(1)):  # then a report that is still waiting may quote them
-            self.session.execute(delete(OutboxRow).where(OutboxRow.user_id.is_(None)))
+        if self.sql.scalar(shared.limit(1)):  # then a report that is still waiting may quote them
+            self.sql.execute(delete(OutboxRow).where(OutboxRow.user_id.is_(None)))
         statements: Sequence[Any] = (
             delete(ReplyRow).filter_by(user_id=user),
             delete(MessageRow).filter_by(user_id=user),
@@ -74,21 +73,21 @@ class PersonalData:
             delete(UserRow).filter_by(id=user, owner=False, blocked=False),
         )
         for statement in statements:
-            self.session.execute(statement)
+            self.sql.execute(statement)
 
     def expire(self, before: float) -> None:
         """Delete older text, and the memories made from it. The replies' figures stay."""
         self._clear_text(ReplyRow.created_at < before)
-        self.session.execute(delete(MessageRow).where(MessageRow.created_at < before))
+        self.sql.execute(delete(MessageRow).where(MessageRow.created_at < before))
 
     def prune_inbox(self, now: float) -> None:
-        self.session.execute(
+        self.sql.execute(
             delete(InboxRow).where(InboxRow.payload.is_(None), InboxRow.received_at < now - INBOX_KEY_SECONDS)
         )
 
     def _clear_text(self, wanted: Any) -> None:
         """A fact that a reply broke is the persona's text, and stays."""
-        self.session.execute(update(ReplyRow).where(wanted, ReplyRow.trace.is_not(None)).values(trace=None))
-        self.session.execute(
+        self.sql.execute(update(ReplyRow).where(wanted, ReplyRow.trace.is_not(None)).values(trace=None))
+        self.sql.execute(
             update(ReplyRow).where(wanted, ReplyRow.against.is_not(None), ~ReplyRow.against_fact).values(against=None)
         )

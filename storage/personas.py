@@ -1,8 +1,7 @@
 import time
 from dataclasses import dataclass
 
-from sqlalchemy import select
-from sqlalchemy.orm import Session
+from sqlalchemy import Connection, bindparam, insert, select, update
 
 from storage.models import PersonaRow, PersonaVersionRow
 
@@ -30,35 +29,36 @@ _VERSIONS = (
     .order_by(PersonaVersionRow.number.desc())
     .limit(1)
 )
+_LATEST = _VERSIONS.where(PersonaRow.id == bindparam("persona"))
 
 
 @dataclass(frozen=True)
 class Personas:
     """A version is never changed or deleted, because replies are scored against the one that spoke."""
 
-    session: Session
+    sql: Connection
 
     def listed(self) -> dict[str, int]:
         """Ids by slug, oldest first."""
-        rows = self.session.execute(select(PersonaRow.slug, PersonaRow.id).where(PersonaRow.listed).order_by("id"))
+        rows = self.sql.execute(select(PersonaRow.slug, PersonaRow.id).where(PersonaRow.listed).order_by("id"))
         return {slug: persona_id for slug, persona_id in rows}
 
     def id_of(self, slug: str) -> int | None:
-        return self.session.scalar(select(PersonaRow.id).where(PersonaRow.slug == slug))
+        return self.sql.scalar(select(PersonaRow.id).where(PersonaRow.slug == slug))
 
     def latest(self, persona_id: int) -> PersonaVersion:
-        return PersonaVersion(*self.session.execute(_VERSIONS.where(PersonaRow.id == persona_id)).one())
+        return PersonaVersion(*self.sql.execute(_LATEST, {"persona": persona_id}).one())
 
     def numbered(self, persona_id: int, number: int) -> PersonaVersion | None:
         query = _VERSIONS.where(PersonaRow.id == persona_id, PersonaVersionRow.number == number)
-        row = self.session.execute(query).first()
+        row = self.sql.execute(query).first()
         return PersonaVersion(*row) if row else None
 
     def version(self, version_id: int) -> PersonaVersion:
-        return PersonaVersion(*self.session.execute(_VERSIONS.where(PersonaVersionRow.id == version_id)).one())
+        return PersonaVersion(*self.sql.execute(_VERSIONS.where(PersonaVersionRow.id == version_id)).one())
 
     def avatar(self, version_id: int) -> bytes | None:
-        return self.session.scalar(select(PersonaVersionRow.avatar).where(PersonaVersionRow.id == version_id))
+        return self.sql.scalar(select(PersonaVersionRow.avatar).where(PersonaVersionRow.id == version_id))
 
     def add_version(
         self, slug: str, name: str, document: str, avatar: bytes | None, *, listed: bool = True
@@ -67,23 +67,13 @@ class Personas:
         if persona_id := self.id_of(slug):
             number = self.latest(persona_id).number + 1
         else:
-            persona = PersonaRow(slug=slug, listed=listed)
-            self.session.add(persona)
-            self.session.flush()
-            persona_id, number = persona.id, 1
-        self.session.add(
-            PersonaVersionRow(
-                persona_id=persona_id,
-                number=number,
-                name=name,
-                document=document,
-                avatar=avatar,
-                created_at=time.time(),
-            )
-        )
+            persona = insert(PersonaRow).values(slug=slug, listed=listed)
+            persona_id, number = self.sql.execute(persona.returning(PersonaRow.id)).scalar_one(), 1
+        version = insert(PersonaVersionRow).values(persona_id=persona_id, number=number, created_at=time.time())
+        self.sql.execute(version.values(name=name, document=document, avatar=avatar))
         return self.latest(persona_id)
 
     def retire(self, persona_id: int) -> None:
         """Take it off the list and free its slug."""
-        row = self.session.get_one(PersonaRow, persona_id)
-        row.slug, row.listed = f"{row.slug}#{row.id}", False
+        freed = PersonaRow.slug + f"#{persona_id}"
+        self.sql.execute(update(PersonaRow).filter_by(id=persona_id).values(slug=freed, listed=False))

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, contextmanager
-from typing import Any
+from typing import Any, cast
 
 import psycopg
 from sqlalchemy import URL, Connection, create_engine, event
@@ -64,7 +64,7 @@ class _Locks:
             self._pooled = database.engine.raw_connection()
         except psycopg.Error as error:
             raise StorageError(f"Cannot open the database {self._name} ({error}).") from None
-        self._connection: Any = self._pooled.driver_connection
+        self._connection = cast("psycopg.Connection[Any]", self._pooled.driver_connection)
         self._pooled.detach()
         self._connection.autocommit = True
         self._thread = ThreadPoolExecutor(1, "locks")
@@ -74,7 +74,7 @@ class _Locks:
 
     def _ask(self, query: str, *values: str) -> bool:
         try:
-            return bool(self._connection.execute(query, values).fetchone()[0])
+            return bool(self._connection.execute(query, values).fetchall()[0][0])
         except psycopg.OperationalError:
             raise StorageError(f"The connection to {self._name} was lost, and with it this bot's claims.") from None
 

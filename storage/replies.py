@@ -1,8 +1,7 @@
 import time
 from dataclasses import asdict, dataclass
 
-from sqlalchemy import insert, select, update
-from sqlalchemy.orm import Session
+from sqlalchemy import Connection, insert, select, update
 
 from storage.models import MessageRow, ReplyRow
 
@@ -41,16 +40,18 @@ class Scores:
     second_against: str | None = None
 
 
+_ADD = insert(ReplyRow).returning(ReplyRow.id)
+
+
 @dataclass(frozen=True)
 class Replies:
-    session: Session
+    sql: Connection
 
     def add(self, reply: NewReply, at: float | None = None) -> int:
-        statement = insert(ReplyRow).values(**asdict(reply), created_at=at or time.time())
-        return self.session.execute(statement.returning(ReplyRow.id)).scalar_one()
+        return self.sql.execute(_ADD, vars(reply) | {"created_at": at or time.time()}).scalar_one()
 
     def trace(self, message: int) -> str | None:
-        return self.session.scalar(select(ReplyRow.trace).filter_by(message_id=message))
+        return self.sql.scalar(select(ReplyRow.trace).filter_by(message_id=message))
 
     def unscored(self, limit: int, before: float) -> list[Unscored]:
         query = (
@@ -58,20 +59,20 @@ class Replies:
             .join(MessageRow, ReplyRow.message_id == MessageRow.id)
             .where(ReplyRow.judge_version.is_(None), ReplyRow.prompt_id.is_not(None), ReplyRow.created_at <= before)
         )
-        rows = self.session.execute(query.order_by(ReplyRow.id).limit(limit))
+        rows = self.sql.execute(query.order_by(ReplyRow.id).limit(limit))
         return [Unscored(reply, prompt or 0, version, text) for reply, prompt, version, text in rows]
 
     def save_scores(self, reply: int, judge_version: str, scores: Scores) -> None:
         values = asdict(scores) | {"judge_version": judge_version, "second_flagged": bool(scores.second_against)}
-        self.session.execute(update(ReplyRow).filter_by(id=reply).values(values))
+        self.sql.execute(update(ReplyRow).filter_by(id=reply).values(values))
 
     def reopen_scores(self, judge_version: str) -> None:
         """Queue again what another version of the judge scored, as far as its text is still kept."""
         stale = ReplyRow.judge_version != judge_version, ReplyRow.prompt_id.is_not(None)
         cleared = asdict(Scores()) | {"judge_version": None, "second_flagged": False}
-        self.session.execute(update(ReplyRow).where(*stale).values(cleared))
+        self.sql.execute(update(ReplyRow).where(*stale).values(cleared))
 
     def save_verdict(self, reply: int, slipped: bool, chat: str | None) -> bool:
         """False if there is no such reply, or none in `chat`."""
         statement = update(ReplyRow).filter_by(id=reply, **({"chat_id": chat} if chat else {}))
-        return self.session.scalar(statement.values(slipped=slipped).returning(ReplyRow.id)) is not None
+        return self.sql.scalar(statement.values(slipped=slipped).returning(ReplyRow.id)) is not None

@@ -1,19 +1,21 @@
 from dataclasses import dataclass
 
-from sqlalchemy.orm import Session
+from sqlalchemy import Connection, bindparam, select
 
 from storage.models import StateRow
+from storage.upsert import upsert
+
+_VALUE = select(StateRow.value).filter_by(key=bindparam("key"))
 
 
 @dataclass(frozen=True)
 class State:
     """Single values that must survive a restart."""
 
-    session: Session
+    sql: Connection
 
     def get(self, key: str) -> str | None:
-        row = self.session.get(StateRow, key)
-        return row.value if row else None
+        return self.sql.scalar(_VALUE, {"key": key})
 
     def set(self, key: str, value: str) -> None:
-        self.session.merge(StateRow(key=key, value=value))
+        upsert(self.sql, StateRow, {"key": key}, value=value)

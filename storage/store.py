@@ -1,4 +1,4 @@
-from sqlalchemy.orm import Session
+from sqlalchemy import Connection
 
 from storage.chats import Chats
 from storage.conversations import Conversations
@@ -13,17 +13,20 @@ from storage.users import Users
 
 
 class Store:
-    """Every repository, within one transaction. They take and return plain values, never rows."""
+    """Every repository, within one transaction. They take and return plain values, never rows.
 
-    def __init__(self, session: Session) -> None:
-        self.state = State(session)
-        self.users = Users(session)
-        self.chats = Chats(session)
-        self.personas = Personas(session)
-        self.conversations = Conversations(session)
-        self.memories = Memories(session)
-        self.replies = Replies(session)
-        self.figures = Figures(session)
-        self.inbox = Inbox(session)
-        self.outbox = Outbox(session)
-        self.personal_data = PersonalData(session)
+    Statements that every turn runs are built once, at the top of their module: building one costs more than running it.
+    """
+
+    def __init__(self, sql: Connection) -> None:
+        self.state = State(sql)
+        self.users = Users(sql)
+        self.chats = Chats(sql)
+        self.personas = Personas(sql)
+        self.conversations = Conversations(sql)
+        self.memories = Memories(sql)
+        self.replies = Replies(sql)
+        self.figures = Figures(sql)
+        self.inbox = Inbox(sql)
+        self.outbox = Outbox(sql)
+        self.personal_data = PersonalData(sql)

@@ -8,6 +8,8 @@ import os
 import threading
 from pathlib import Path
 
+import torch
+
 from bot import app, lanes, sessions, watchdog
 from bot.cli import main
 from bot.platforms import discord_client
@@ -32,6 +34,7 @@ async def skip_scoring(self):
 
 
 if __name__ == "__main__":
+    torch.set_num_threads(1)  # a script has no work for more, and idle ones would spin
     speaker = ScriptedSpeaker(script)
     app.LocalEngine = lambda *settings: LocalEngine(*settings, load=lambda *_: speaker)
     Jobs.score = skip_scoring
