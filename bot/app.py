@@ -1,6 +1,7 @@
 """Start-up and shutdown."""
 
 import asyncio
+import gc
 import logging
 import signal
 from collections.abc import Coroutine, Iterator, Mapping
@@ -88,6 +89,7 @@ async def _get_ready(services: Services) -> None:
     log.info("The engine is %s.", await load_engine(services))
     if not await services.db.read(services.owners):
         log.info("This bot has no owner yet. To become one, send it: /claim %s", services.claim_code)
+    gc.freeze()  # or every full collection walks the models' libraries, and holds up all chats meanwhile
     services.health.ready = True
 
 

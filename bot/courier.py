@@ -65,5 +65,10 @@ class Courier:
         except UndeliverableError as error:
             log.warning("A message to %s was dropped: %s", chat, error)
         self._failures.pop(chat, None)
-        await self._db.write(lambda store: store.outbox.remove(parcel.id))
-        return True
+        return await self._db.write(_done_with, parcel.id, chat)
+
+
+def _done_with(store: Store, parcel: int, chat: str) -> bool:
+    """Whether the chat has more."""
+    store.outbox.remove(parcel)
+    return store.outbox.first(chat) is not None

@@ -15,7 +15,7 @@ def pause_after(failures: int) -> float:
 
 
 class Lanes:
-    """`step` does one piece of a chat's work, and returns False when there was none."""
+    """`step` does one piece of a chat's work, and returns False when none is left."""
 
     def __init__(self, step: Callable[[str], Awaitable[bool]]) -> None:
         self._step = step

@@ -17,6 +17,8 @@ from engine.errors import BusyError
 from storage.queues import Settled
 from storage.store import Store
 
+# An indicator that lands after a quick answer, such as "I'm busy", would stay on for five seconds.
+TYPING_AFTER_SECONDS = 0.3
 TYPING_EVERY_SECONDS = 4
 TURN_TIMEOUT_SECONDS = 300
 # In a group the bot waits for a pause this long, so that a burst of messages is answered once.
@@ -105,6 +107,7 @@ class Sessions:
     @asynccontextmanager
     async def _typing(self, place: Place) -> AsyncIterator[None]:
         async def keep_typing() -> None:
+            await asyncio.sleep(TYPING_AFTER_SECONDS)
             while True:
                 await self._services.platforms[place.platform].show_typing(place)
                 await asyncio.sleep(TYPING_EVERY_SECONDS)

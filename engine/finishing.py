@@ -17,7 +17,8 @@ def finish(raw: str, name: str, others: Iterable[str]) -> str:
     """Empty if nothing is left. `others` are the people whose lines the model must not write."""
     text = re.sub(r"(?s)<think>.*?(?:</think>|$)", "", raw).strip()
     text = re.sub(rf"^(?:{re.escape(name)}|assistant) ?:\s*", "", text, flags=re.IGNORECASE)
-    labels = "|".join(re.escape(label) for label in (*ROLES, *others) if label)
+    named = [one for one in others if one and one.lower() in text.lower()]  # or each chat compiles a pattern
+    labels = "|".join(map(re.escape, (*ROLES, *named)))
     text = re.split(rf"(?im)(?:^|(?<=[.!?*\"] ))[* ]*(?:{labels})\** ?:|^(?:{labels})$", text)[0]
     text = _TEMPLATE.split(text)[0].replace("\ufffd", "").strip()
     if text.count('"') == 2 and text[0] == text[-1] == '"':

@@ -16,6 +16,7 @@ class Choice:
 
 
 _CHAT = select(ChatRow).filter_by(id=bindparam("chat"))
+_CHANGE = update(ChatRow).filter_by(id=bindparam("chat"))
 _CHOICES = select(ChoiceRow.scope, ChoiceRow.persona_id, ChoiceRow.locked).where(
     ChoiceRow.scope.in_(bindparam("scopes"))
 )
@@ -54,13 +55,13 @@ class Chats:
         return str(row.mode) if (row := self._row(chat)) else "addressed"
 
     def set_mode(self, chat: str, mode: str) -> None:
-        self.sql.execute(update(ChatRow).filter_by(id=chat).values(mode=mode))
+        self.sql.execute(_CHANGE, {"chat": chat, "mode": mode})
 
     def announce(self, chat: str, persona_id: int) -> bool:
         """Note that the chat now knows who speaks. True if it knew another persona before."""
         before = self._row(chat).announced_persona_id
         if before != persona_id:
-            self.sql.execute(update(ChatRow).filter_by(id=chat).values(announced_persona_id=persona_id))
+            self.sql.execute(_CHANGE, {"chat": chat, "announced_persona_id": persona_id})
         return before not in (None, persona_id)
 
     def choice(self, scopes: Sequence[str]) -> Choice | None:

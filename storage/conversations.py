@@ -36,6 +36,7 @@ _OPEN = (
     .filter_by(chat_id=bindparam("chat"), thread=bindparam("thread"), persona_id=bindparam("persona"), closed=False)
     .order_by(ConversationRow.id)
 )
+_START = insert(ConversationRow).returning(ConversationRow.id)
 _CHAT = select(ConversationRow.chat_id).filter_by(id=bindparam("conversation"))
 _LENGTHEN = (
     update(ConversationRow)
@@ -55,8 +56,7 @@ class Conversations:
     def open(self, chat: str, thread: str, persona_id: int) -> int:
         if found := self.find(chat, thread, persona_id):
             return found
-        row = insert(ConversationRow).values(chat_id=chat, thread=thread, persona_id=persona_id)
-        return self.sql.execute(row.returning(ConversationRow.id)).scalar_one()
+        return self.sql.execute(_START, {"chat_id": chat, "thread": thread, "persona_id": persona_id}).scalar_one()
 
     def chat_of(self, conversation: int) -> str:
         return self.sql.execute(_CHAT, {"conversation": conversation}).scalar_one()

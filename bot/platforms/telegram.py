@@ -14,7 +14,7 @@ from typing import Any
 
 import telegram as tg
 from telegram.error import BadRequest, ChatMigrated, Conflict, Forbidden, InvalidToken, RetryAfter, TelegramError
-from telegram.request import HTTPXRequest
+from yarl import URL
 
 from bot.commands import COMMANDS
 from bot.commands.command import Role
@@ -22,6 +22,7 @@ from bot.errors import UserError
 from bot.lanes import pause_after
 from bot.messages import Attachment, Incoming, Outgoing, Place
 from bot.platforms.protocol import Desk, Finding, TryLaterError, UndeliverableError
+from bot.platforms.telegram_http import Requests
 from bot.platforms.telegram_updates import translate
 from bot.settings import Settings
 from bot.splitting import split_message
@@ -29,7 +30,6 @@ from bot.splitting import split_message
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 25
-REQUEST_SECONDS = 30  # a send that times out may still arrive, and would then be repeated
 BUTTONS_PER_ROW = 3
 CAPTION_LENGTH = 1024
 BAD_TOKEN = "Telegram refused the token. Copy it again from @BotFather into TELEGRAM_BOT_TOKEN, and check base_url."
@@ -43,12 +43,8 @@ class Telegram:
         self.seats = [f"telegram {token.partition(':')[0]}"]
         root = settings.telegram.base_url.rstrip("/").removesuffix("/bot")
         self._owners = settings.telegram.owners
-        self._bot = tg.Bot(
-            token,
-            f"{root}/bot",
-            f"{root}/file/bot",
-            request=HTTPXRequest(read_timeout=REQUEST_SECONDS),
-        )
+        self._requests = Requests(URL(root))
+        self._bot = tg.Bot(token, f"{root}/bot", f"{root}/file/bot", self._requests, self._requests)
         self._desk: Desk | None = None
 
     async def run(self, desk: Desk, seat: int = 0) -> None:
@@ -63,7 +59,7 @@ class Telegram:
             raise UserError(BAD_TOKEN) from None
 
     async def close(self) -> None:
-        await self._bot.shutdown()
+        await self._requests.shutdown()
 
     async def examine(self) -> list[Finding]:
         try:

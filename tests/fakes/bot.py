@@ -26,7 +26,7 @@ def script(context):
             threading.Event().wait()
         raise RuntimeError("an injected crash")
     waiting = list(itertools.takewhile(lambda turn: not turn.own, reversed(context.history)))
-    return f"Heard {'-'.join(turn.text for turn in reversed(waiting))} in {os.getpid()}."
+    return f"Heard_{'-'.join(turn.text for turn in reversed(waiting))}_in_{os.getpid()}."  # one token
 
 
 async def skip_scoring(self):

@@ -161,7 +161,7 @@ class Harness:
             stored[platform, max(GROUP, int(thread or number)), own].append(text)
         for fake in (self.telegram, self.discord):
             for sent in fake.sent:
-                if re.match("Heard m", sent.text):
+                if re.match("Heard_m", sent.text):
                     self.note_arrival(arrived[fake.name, max(GROUP, sent.thread or sent.chat)], sent)
         for place, said in self.said.items():
             heard, replies = stored[*place, False], stored[*place, True]

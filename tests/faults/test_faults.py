@@ -28,7 +28,7 @@ async def test_a_hung_engine_restarts_the_bot_and_the_turn_is_answered(tmp_path)
         (tmp_path / "hang").touch()
         fake.say(ALICE, "xyzzy")
         await until(lambda: len(fake.sent) == 2)
-        assert [(sent.chat, sent.text[:11]) for sent in fake.sent] == [(OWNER, "The engine "), (ALICE, "Heard xyzzy")]
+        assert [(sent.chat, sent.text[:11]) for sent in fake.sent] == [(OWNER, "The engine "), (ALICE, "Heard_xyzzy")]
 
         async with aiohttp.ClientSession(f"http://127.0.0.1:{port}", raise_for_status=True) as session:
             assert await (await session.get("/healthz")).json() == {"status": "ok", "down": []}
@@ -50,7 +50,7 @@ async def test_sigterm_keeps_the_turn_in_flight_and_ends_a_crash_loop_s_pauses(t
         await until(lambda: fake.typing or fake.sent)
         bot.process.terminate()
         assert await bot.process.wait() == 0
-        assert [sent.text[:11] for sent in fake.sent] == ["Heard hello"]
+        assert [sent.text[:11] for sent in fake.sent] == ["Heard_hello"]
         await bot.kill()
         await bot.start()
         await bot.says("The engine is")

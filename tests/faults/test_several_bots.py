@@ -34,8 +34,8 @@ async def test_they_share_the_turns_with_one_poller_and_survive_each_other(tmp_p
             await until(lambda: len(discord.sent) == 2)
             # Private chats are the first shard's, and this server is the second's.
             assert {sent.text for sent in discord.sent} == {
-                f"Heard m1 in {first.process.pid}.",
-                f"Heard m2 in {second.process.pid}.",
+                f"Heard_m1_in_{first.process.pid}.",
+                f"Heard_m2_in_{second.process.pid}.",
             }
 
             async def round_of(number):
