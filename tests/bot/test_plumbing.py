@@ -41,7 +41,7 @@ def test_the_rate_limit_slides():
 def test_no_spelling_of_a_token_reaches_the_log(capsys, monkeypatch):
     monkeypatch.setattr(logging.root, "handlers", [])
     configure_logging(["1:secret"])
-    logging.getLogger("httpx").error("GET /bot1%3Asecret", exc_info=ValueError("The token 1:secret was rejected"))
+    logging.getLogger("telegram").error("GET /bot1%3Asecret", exc_info=ValueError("The token 1:secret was rejected"))
     logged = capsys.readouterr().err
     assert logged.count("[hidden]") == 2
     assert "secret" not in logged

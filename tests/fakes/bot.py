@@ -1,6 +1,7 @@
 """`staytrue run`, with the scripted speaker for a model, and short pauses.
 
-Its reply repeats the messages that it answers. A file `crash` or `hang` in the working folder breaks the next draft.
+Its reply repeats the messages that it answers. A file `crash`, `hang` or `slow` in the working folder does that to
+the next draft.
 """
 
 import itertools
@@ -20,11 +21,11 @@ from tests.fakes.speaker import ScriptedSpeaker
 
 def script(context):
     speaker.contexts.clear()
-    for fault in filter(Path.exists, (Path("crash"), Path("hang"))):
+    for fault in filter(Path.exists, map(Path, ("crash", "hang", "slow"))):
         fault.unlink()
-        if fault.name == "hang":
-            threading.Event().wait()
-        raise RuntimeError("an injected crash")
+        if fault.name == "crash":
+            raise RuntimeError("an injected crash")
+        threading.Event().wait(2 if fault.name == "slow" else None)
     waiting = list(itertools.takewhile(lambda turn: not turn.own, reversed(context.history)))
     return f"Heard_{'-'.join(turn.text for turn in reversed(waiting))}_in_{os.getpid()}."  # one token
 

@@ -46,8 +46,9 @@ async def test_sigterm_keeps_the_turn_in_flight_and_ends_a_crash_loop_s_pauses(t
             await bot.kill()
             await bot.start()
         await bot.says("The last 3 runs ended early", "Telegram is connected")
+        (tmp_path / "slow").touch()
         fake.say(ALICE, "hello")
-        await until(lambda: fake.typing or fake.sent)
+        await until(lambda: fake.typing)
         bot.process.terminate()
         assert await bot.process.wait() == 0
         assert [sent.text[:11] for sent in fake.sent] == ["Heard_hello"]

@@ -46,7 +46,7 @@ async def test_they_share_the_turns_with_one_poller_and_survive_each_other(tmp_p
             for number in range(3):
                 await round_of(number)
             await until(lambda: all(len(heard(telegram, user)) == 3 for user in USERS))
-            assert {int(sent.text.split()[-1][:-1]) for sent in telegram.sent} == {
+            assert {int(sent.text.split("_")[-1][:-1]) for sent in telegram.sent} == {
                 first.process.pid,
                 second.process.pid,
             }

@@ -5,9 +5,10 @@ import pytest
 from bot import sessions
 from bot.errors import UserError
 from bot.platforms.telegram import Telegram
+from bot.settings import load_config
 from tests.bot.conftest import ADMIN, ALICE, BOB
 from tests.fakes.server import until
-from tests.fakes.telegram import ME, refusal
+from tests.fakes.telegram import ME, TOKEN, refusal
 
 STICKER = {"file_id": "s", "file_unique_id": "s", "type": "regular", "width": 1, "height": 1}
 STICKER |= {"is_animated": False, "is_video": False}
@@ -105,3 +106,14 @@ async def test_the_doctor_names_privacy_mode_and_a_bad_token(bot):
     with pytest.raises(UserError, match="BotFather"):
         await bad.examine()
     await asyncio.gather(good.close(), bad.close())
+
+
+async def test_requests_go_through_the_environment_s_proxy(unstarted, monkeypatch):
+    """The fake answers a proxy's request like any other, and nothing listens at the address that the bot is given."""
+    monkeypatch.setenv("http_proxy", f"http://{unstarted.fake.address}")
+    monkeypatch.setenv("no_proxy", "example.invalid")
+    platform = Telegram(TOKEN, load_config().settings)
+    try:
+        assert "@staytrue_bot" in (await platform.examine())[0].text
+    finally:
+        await platform.close()
