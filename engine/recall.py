@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import faiss
 
 from engine.api import Memory, ReplyRequest
+from engine.claims import SECOND_PERSON
 from engine.embedder import Embedder
-from engine.text import fold, sentences
+from engine.text import fold, sentences, words
 
 # Cosines between MiniLM embeddings, set on the tuning probes.
 FACT_RELEVANCE = 0.3
@@ -25,6 +26,15 @@ def note_of(memory: Memory, sender: str) -> str:
     return f'{"The user" if memory.about == sender else memory.name} said: "{memory.text}"'
 
 
+def _asks_about_a_user(request: ReplyRequest) -> bool:
+    """The asker, or someone else by name, and not the character."""
+    message = fold(request.history[-1].text)
+    if "?" not in message or SECOND_PERSON.search(message):
+        return False
+    names = {word for memory in request.memories if memory.about for word in words(memory.name)[:1]}
+    return not {"i", "my", *names}.isdisjoint(word.removesuffix("'s") for word in words(message))
+
+
 class Recall:
     def __init__(self, embedder: Embedder) -> None:
         self._embedder = embedder
@@ -39,7 +49,11 @@ class Recall:
             (int(i), float(cosine)) for i, cosine in zip(indices[0], cosines[0], strict=True) if cosine >= relevance
         ]
 
-    def facts(self, message: str, facts: Sequence[str]) -> tuple[str, ...]:
+    def facts(self, request: ReplyRequest, facts: Sequence[str]) -> tuple[str, ...]:
+        message = request.history[-1].text
+        # Beside "What do I keep?", a small model would take "I keep the lighthouse" for the answer.
+        if _asks_about_a_user(request) and self._heard(request):
+            return ()
         if _ABOUT_YOURSELF.search(fold(message)):
             return tuple(facts[:RECALLED])
         found = self.nearest(message, facts, RECALLED, FACT_RELEVANCE)
@@ -47,14 +61,16 @@ class Recall:
 
     def notes(self, request: ReplyRequest) -> tuple[str, ...]:
         """What people have said of themselves, then what the character knows of its world."""
+        return (*(note_of(memory, request.sender) for memory in self._heard(request)), *self._lore(request))
+
+    def _heard(self, request: ReplyRequest) -> list[Memory]:
         asked = request.history[-1]
         heard = [memory for memory in request.memories if memory.about]
         if request.group:  # with names, so that "Where does Mei live?" finds what Mei said
             query, texts = f"{asked.author}: {asked.text}", [f"{memory.name}: {memory.text}" for memory in heard]
         else:
             query, texts = asked.text, [memory.text for memory in heard]
-        found = self.nearest(query, texts, RECALLED, MEMORY_RELEVANCE)
-        return (*(note_of(heard[index], request.sender) for index, _ in found), *self._lore(request))
+        return [heard[index] for index, _ in self.nearest(query, texts, RECALLED, MEMORY_RELEVANCE)]
 
     def _lore(self, request: ReplyRequest) -> list[str]:
         message, lore = request.history[-1].text, request.character.lore

@@ -85,7 +85,7 @@ class Responder:
             return [own, *(replace(own, facts=facts) for facts in distractors)]
         recall = self.models.recall
         denied = self.models.guard.denied(request) if settings.premise_check else ""
-        recalled = (denied,) if denied else recall.facts(message, binding(request))
+        recalled = (denied,) if denied else recall.facts(request, binding(request))
         own = replace(own, recalled=recalled, notes=recall.notes(request), correcting=bool(denied))
         # Where the speaker has a cache, the worlds differ only in what they recall, at the prompt's end.
         return [

@@ -36,6 +36,16 @@ async def test_recall_finds_one_fact_among_five_hundred(ask):
     assert reply.recalled[0] == "I have a greyhound called Tick."
 
 
+@pytest.mark.parametrize(
+    ("message", "of_the_character"),
+    [("What do I restore, again?", False), ("What does Sam restore?", False), ("What do you restore?", True)],
+)
+async def test_a_question_about_a_user_recalls_nothing_of_the_character(ask, message, of_the_character):
+    reply = await ask(message, sender="sam", memories=(Memory("I restore old chairs.", "sam", "Sam"),))
+    assert (ADA.facts[0] in reply.recalled) == of_the_character
+    assert 'The user said: "I restore old chairs."' in reply.recalled
+
+
 async def test_lore_comes_by_its_keys_and_by_meaning(ask):
     lore = ("The Murk are creatures that eat light.", "Vell is a port city built on stilts.")
     character = replace(ADA, lore=lore)
