@@ -11,7 +11,7 @@ RUN pip install --no-cache-dir --constraint constraints.txt . \
     && useradd --uid 1000 --create-home staytrue \
     && install -d -o staytrue /data /cache
 
-USER staytrue
+USER 1000
 WORKDIR /data
 ENV STAYTRUE_HOME=/data XDG_CACHE_HOME=/cache STAYTRUE_MONITORING__PORT=9464
 VOLUME ["/data", "/cache"]
