@@ -47,25 +47,26 @@ class Batcher:
                 if joining:
                     await self._worker.run(self._join, joining)
                 else:
-                    for job, draft in await self._worker.run(self._step):
+                    for job, draft in await self._worker.run(self._choose):
                         if not job.result.done():
                             job.result.set_result(draft)
+                    if self._running:
+                        await self._worker.run(self._feed)
             except Exception as error:
                 await self._recover(error, joining)
 
     def _join(self, job: _Job) -> None:
         self._running[job] = Decoding(self.speaker, job.worlds, job.settings, job.seed)
 
-    def _step(self) -> list[tuple[_Job, Draft]]:
+    def _choose(self) -> list[tuple[_Job, Draft]]:
         """Every reply takes its next token. Returns those that ended, or that nobody waits for."""
-        if batch := [one for one in self._running.values() if one.tokens]:  # the others have only just joined
-            self._feed(batch)
         ended = [job for job, decoding in self._running.items() if job.result.done() or not decoding.advance()]
         drafts = [(job, self._running[job].draft()) for job in ended]
         self._close(ended)
         return drafts
 
-    def _feed(self, batch: Sequence[Decoding]) -> None:
+    def _feed(self) -> None:
+        batch = list(self._running.values())
         logits = self.speaker.step([one.rows for one in batch], [one.tokens[-1] for one in batch])
         for decoding, next_logits in zip(batch, logits, strict=True):
             decoding.logits = next_logits
