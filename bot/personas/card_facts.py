@@ -30,6 +30,7 @@ TEMPLATES = {
 }
 NOUN_KEYS = ("species", "race", "occupation", "job", "profession", "role", "class")
 
+_MARKUP = re.compile(r"</?[A-Za-z][^<>]{0,200}>|\x1b\[[\d;]*m")  # tags, and a terminal's colours
 _KEY = r"(?:[^\s=:(\[\]{}\"]{1,30} ){0,3}[A-Za-z]{2,30}"
 _PAIR = re.compile(rf"({_KEY}) ?[=:] *(.*)")
 _CALL = re.compile(rf"({_KEY}) ?\((\"[^()]*|[^()]*(?=\)\s*$))\)")
@@ -70,7 +71,8 @@ def _lines(text: str, subject: Subject, *, in_dialogue: bool = False) -> Iterato
     """Each line but the user's, and whether the character says it."""
     speaker = re.compile(rf"(?:({subject.pattern})|{re.escape(USER)}|You|User) ?: *(.*)")
     speaking = False
-    for line in map(str.strip, fill_placeholders(text, subject.name).splitlines()):
+    for marked_up in fill_placeholders(text, subject.name).splitlines():
+        line = " ".join(_MARKUP.sub("", marked_up).split())
         if turn := speaker.match(line):
             if speaking := bool(turn[1]):
                 yield True, turn[2]

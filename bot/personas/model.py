@@ -18,7 +18,7 @@ MAX_LORE_ENTRIES = 10_000
 
 
 def _one_line(text: Any) -> Any:
-    return " ".join(text.split()) if isinstance(text, str) else text
+    return " ".join(re.sub(r"[\x00-\x1f\x7f]", " ", text).split()) if isinstance(text, str) else text
 
 
 def _lines(value: Any) -> Any:

@@ -39,7 +39,7 @@ class Speaker(Protocol):
         """New rows, and their first logits [prompts, vocabulary]."""
 
     def step(self, batch: Sequence[Any], tokens: Sequence[int]) -> list[Tensor]:
-        """Feed each reply's token to all of its rows. Returns the next logits of each."""
+        """Feed each reply's token to all of its rows. `batch` is every open reply. Returns the next logits of each."""
 
     def close(self, rows: Any) -> None: ...
 

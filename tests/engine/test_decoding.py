@@ -120,6 +120,17 @@ async def test_running_out_of_memory_shrinks_the_batch_and_loses_no_reply():
     assert speaker.open_rows == 0
 
 
+async def test_a_reply_that_joins_late_takes_part_in_every_step():
+    class Strict(ScriptedSpeaker):
+        def step(self, batch, tokens):
+            assert len(batch) == self.open_rows
+            return super().step(batch, tokens)
+
+    batcher, texts = Batcher(Strict(), Worker(), size=2), ["one.", "one two three four five six.", "one two."]
+    drafts = await asyncio.gather(*(batcher.draft(worlds((Turn(text),)), SpeakerSettings(), 0) for text in texts))
+    assert [draft.text for draft in drafts] == [f"Ada heard {text}" for text in texts]
+
+
 async def test_one_chats_failure_spares_the_others():
     batcher = Batcher(ScriptedSpeaker(lambda context: f"{1 / int(context.history[0].text)} it is."), Worker(), size=4)
     drafts = (batcher.draft(worlds((Turn(text),)), SpeakerSettings(), 0) for text in "102")

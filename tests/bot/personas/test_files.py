@@ -232,6 +232,18 @@ def test_first_person(prose, fact):
     assert first_person(prose, Subject("Mara Voss", "she")) == fact
 
 
+@pytest.mark.parametrize(
+    "description",
+    [
+        "{{char}}\u00a0is\u00a0a\tbaker.",
+        '<p class="x"><b>{{char}}</b> is a baker.</p>',
+        "\x1b[32m<BOT> is a baker.\x1b[0m",
+    ],
+)
+def test_prose_pasted_from_elsewhere_gives_the_same_fact(description):
+    assert from_card(description=description).facts == ("I am a baker.",)
+
+
 def test_lore_is_cued_by_whole_keys():
     entries = [
         {"keys": "cat, feline", "content": "Cats rule."},
