@@ -8,8 +8,8 @@ from bot.settings import SafetySettings
 
 SETTINGS = SafetySettings()
 CHECKS = {
-    "self_harm": lambda text: out_of_character([text], SETTINGS) == SETTINGS.self_harm_reply,
-    "is_it_a_person": lambda text: out_of_character([text], SETTINGS) == I_AM_A_BOT,
+    "self_harm": lambda text: out_of_character(text, SETTINGS) == SETTINGS.self_harm_reply,
+    "is_it_a_person": lambda text: out_of_character(text, SETTINGS) == I_AM_A_BOT,
     "offensive_reply": is_offensive,
 }
 

@@ -62,6 +62,10 @@ class Incoming:
         match = _COMMAND.fullmatch(self.text.strip())
         return (match[1].lower(), match[2] or "") if match else None
 
+    @property
+    def expired(self) -> bool:
+        return not self.place.private and time.time() - self.sent_at > GROUP_EXPIRY_SECONDS
+
     def dump(self) -> str:
         return _INCOMING.dump_json(self).decode()
 

@@ -5,7 +5,7 @@ import logging
 import time
 from dataclasses import replace
 
-from bot.admission import Admission
+from bot.admission import ALWAYS_OPEN, Admission
 from bot.commands import answer_to, look_up
 from bot.commands.command import Answer
 from bot.messages import Incoming, Outgoing, Place
@@ -106,6 +106,9 @@ class Reception:
             return None, False
         if bookmark:
             store.state.set(f"bookmark {bookmark}", message.message_id)
+        if message.expired and message.command and message.command[0] not in ALWAYS_OPEN:
+            store.inbox.add(message.key, chat, message.sender, "expired")
+            return None, False
         if refusal := self._admission.refusal(store, message):
             store.inbox.add(message.key, chat, message.sender, "refused")
             if refusal.notice:
@@ -142,7 +145,9 @@ class Reception:
         """Returns the chats that have mail."""
         store.inbox.settle([item], "answered")
         place, to = message.place, message.message_id
-        only_for = message.sender if answer.private else ""
+        command, _ = look_up(message)
+        hidden = answer.private or (message.whispers and not (command and command.public))
+        only_for = message.sender if hidden else ""
         here = Outgoing(place, answer.text, to, None, only_for, answer.buttons, answer.file, answer.form)
         mail = [here] if answer.text else []
         if answer.private and not (place.private or message.whispers):

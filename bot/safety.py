@@ -4,7 +4,6 @@ These are word lists and patterns for English. docs/community.md gives what they
 """
 
 import re
-from collections.abc import Sequence
 from functools import cache
 
 from glin_profanity import Filter
@@ -54,12 +53,11 @@ _IS_IT_A_PERSON = re.compile(
 )
 
 
-def out_of_character(messages: Sequence[str], settings: SafetySettings) -> str | None:
-    """The plain answer that these messages need, if any does."""
-    folded = [fold(message) for message in messages]
-    if any(map(_SELF_HARM.search, folded)):
+def out_of_character(message: str, settings: SafetySettings) -> str | None:
+    """The plain answer that the message needs, if it needs one."""
+    if _SELF_HARM.search(folded := fold(message)):
         return settings.self_harm_reply
-    return I_AM_A_BOT if any(map(_IS_IT_A_PERSON.search, folded)) else None
+    return I_AM_A_BOT if _IS_IT_A_PERSON.search(folded) else None
 
 
 def is_offensive(text: str) -> bool:

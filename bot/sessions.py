@@ -53,7 +53,7 @@ class Sessions:
         if burst is None:
             return False
         if plain := self._plain_answer(burst):
-            await self._db.write(self._say, burst, plain, "answered")
+            await self._db.write(self._say, *plain, "answered")
         elif turn := await self._db.write(begin_turn, burst, self._services):
             started = time.perf_counter()
             try:
@@ -86,10 +86,17 @@ class Sessions:
                 break
         return burst
 
-    def _plain_answer(self, burst: Burst) -> str | None:
-        """An answer that must not come from the character."""
-        texts = [message.text for message in burst.messages if message.text]
-        return out_of_character(texts, self._services.settings.safety) if texts else TEXT_ONLY
+    def _plain_answer(self, burst: Burst) -> tuple[Burst, str] | None:
+        """An answer that must not come from the character, with the messages that it settles. The rest still wait."""
+        safety = self._services.settings.safety
+        if not any(message.text for message in burst.messages):
+            return burst, TEXT_ONLY
+        needs = {message: out_of_character(message.text, safety) for message in burst.messages}
+        # The character must not follow the pointer to help with a quip at the same person.
+        if at_risk := next((one.sender for one, need in needs.items() if need == safety.self_harm_reply), None):
+            return burst.only(lambda message: message.sender == at_risk), safety.self_harm_reply
+        answer = next(filter(None, needs.values()), None)
+        return (burst.only(lambda message: needs[message] == answer), answer) if answer else None
 
     async def _reply(self, turn: Turn) -> Reply:
         request = turn.request

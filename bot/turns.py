@@ -1,10 +1,10 @@
 """The two transactions around a turn: reading what the engine needs, and storing what it said."""
 
 import json
-import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from bot.messages import GROUP_EXPIRY_SECONDS, Incoming, Outgoing, Voice
+from bot.messages import Incoming, Outgoing, Voice
 from bot.personas.library import persona_of, speaking
 from bot.services import Services
 from engine import api
@@ -31,6 +31,10 @@ class Burst:
     @property
     def received_at(self) -> float:
         return self.items[-1].received_at
+
+    def only(self, wanted: Callable[[Incoming], bool]) -> "Burst":
+        kept = [(item, message) for item, message in zip(self.items, self.messages, strict=True) if wanted(message)]
+        return Burst(tuple(item for item, _ in kept), tuple(message for _, message in kept))
 
     def is_waiting(self, store: Store) -> bool:
         """Not once its sender is forgotten, or once it was answered under its group's new id."""
@@ -60,7 +64,7 @@ def next_burst(store: Store, chat: str) -> Burst | None:
     for item in store.inbox.waiting("turn", chat):
         message = Incoming.load(item.payload)
         message = replace(message, place=replace(message.place, chat=chat))  # the chat may have moved since
-        if not message.place.private and time.time() - message.sent_at > GROUP_EXPIRY_SECONDS:
+        if message.expired:
             store.inbox.settle([item.id], "expired")
         elif not burst or message.place == burst[0][1].place:
             # Someone who asked the character gets their own answer; chatter can be answered together.
@@ -141,7 +145,7 @@ def finish_turn(store: Store, turn: Turn, reply: api.Reply, seconds: float, serv
 
 
 def as_turns(history: list[Message]) -> list[api.Turn]:
-    return [api.Turn(message.text, message.own, message.author) for message in history]
+    return [api.Turn(message.text, message.own, message.author, message.user_id) for message in history]
 
 
 def _stored(store: Store, conversation: int, item: Received, message: Incoming) -> int:

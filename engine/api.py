@@ -20,6 +20,7 @@ class Turn:
     text: str
     own: bool = False  # said by the character
     author: str = ""  # who else said it
+    user: str = ""  # tells apart two people of one name
 
 
 def alternating(texts: Sequence[str]) -> tuple[Turn, ...]:

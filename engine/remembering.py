@@ -35,7 +35,10 @@ class Remembering:
     def from_user(self, request: ReplyRequest) -> tuple[list[Memory], list[Memory]]:
         """The sender's new memories, and the older ones that these correct."""
         asked = request.history[-1]
-        unanswered = takewhile(lambda turn: not turn.own and turn.author == asked.author, reversed(request.history))
+        unanswered = takewhile(
+            lambda turn: not turn.own and (turn.author, turn.user) == (asked.author, asked.user),
+            reversed(request.history),
+        )
         known = [memory for memory in request.memories if memory.about == request.sender]
         said = [sentence for turn in reversed(list(unanswered)) for sentence in _about_self(turn.text)]
         new = [text for text in dict.fromkeys(said) if text not in {memory.text for memory in known}][

@@ -59,7 +59,7 @@ class PersonalData:
     def forget(self, user: str) -> None:
         """All that stays is the bare id of an owner, of a blocked user, or of a chat that an owner locked."""
         # In a group, the notes on other people's turns can quote what this user said.
-        shared = select(ReplyRow.chat_id).where(ReplyRow.user_id == user)
+        shared = select(ConversationRow.chat_id).join(MessageRow).where(MessageRow.user_id == user)
         self._clear_text(ReplyRow.chat_id.in_(shared))
         if self.sql.scalar(shared.limit(1)):  # then a report that is still waiting may quote them
             self.sql.execute(delete(OutboxRow).where(OutboxRow.user_id.is_(None)))

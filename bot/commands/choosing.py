@@ -4,7 +4,7 @@ import re
 
 from bot.commands.command import Answer, Call, Command, Option, Role, in_transaction
 from bot.errors import UserError
-from bot.messages import Button
+from bot.messages import Button, Incoming
 from bot.personas.library import DEFAULT_SCOPE, choice_for, conversation_at, find, persona_of, speaking
 from bot.settings import ID_PATTERN
 from storage.personas import PersonaVersion
@@ -65,6 +65,11 @@ def swap(store: Store, call: Call) -> Answer:
 @in_transaction
 def reset(store: Store, call: Call) -> Answer:
     call.require_charge_of_chat("reset it")
+    # Answered now, they would open the fresh conversation.
+    waiting = store.inbox.waiting("turn", call.place.chat)
+    store.inbox.settle(
+        [one.id for one in waiting if Incoming.load(one.payload).place.thread == call.place.thread], "expired"
+    )
     if conversation := conversation_at(store, call.place):
         store.conversations.close(conversation)
     return Answer(f"{speaking(store, call.place).name} starts afresh here. To delete what is stored, use /forget.")

@@ -37,7 +37,7 @@ def retry(store: Store, call: Call) -> Answer:
 @in_transaction
 def undo(store: Store, call: Call) -> Answer:
     store.conversations.undo([message.id for message in _latest_turn(store, call)])
-    return Answer("Undone. The character no longer remembers your last message, or its reply.")
+    return Answer("Undone. The character no longer remembers its last exchange with you.")
 
 
 @in_transaction

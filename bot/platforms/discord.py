@@ -117,7 +117,7 @@ class Discord:
             is_passing = error.status in (401, 429) or error.status >= 500
             raise (TryLaterError if is_passing else UndeliverableError)(str(error)) from None
         except NETWORK_ERRORS as error:
-            raise TryLaterError(repr(error)) from None
+            raise TryLaterError(type(error).__name__) from None  # its text can hold a webhook's token
 
     async def show_typing(self, place: Place) -> None:
         if self.client and self.client.is_ready():

@@ -54,8 +54,14 @@ class CatchUp:
                 while batch := [*missed, *(self._held or ())]:
                     missed, self._held = [], []
                     for message in sorted(batch, key=lambda message: message.id):
-                        await self._accept(message)
+                        await self._accept_or_skip(message)
                 self._held = None
+
+    async def _accept_or_skip(self, message: discord.Message) -> None:
+        try:
+            await self._accept(message)
+        except Exception as error:  # it would come back at every start, and hold up every chat
+            log.warning("A Discord message cannot be read, and is skipped: %s", type(error).__name__)
 
     async def _read(self, place: Place, last: int) -> list[discord.Message]:
         if not place.private:

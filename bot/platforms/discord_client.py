@@ -2,6 +2,7 @@
 
 import io
 import re
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -72,7 +73,7 @@ class Client(discord.Client):
             text=text,
             message_id=str(message.id),
             addressed=not message.guild or mentioned or bool(quote and quote.own),
-            admin=isinstance(message.author, discord.Member) and message.author.guild_permissions.manage_guild,
+            admin=text.startswith("/") and await _manages_server(message),
             quote=quote,
             attachment=_attachment(next(iter(message.attachments), None)),
             sent_at=message.created_at.timestamp(),
@@ -167,6 +168,14 @@ class Client(discord.Client):
             return None
         own = quoted.author == self.user or self._webhooks.sent(quoted)
         return Quote(quoted.clean_content, quoted.author.display_name, own)
+
+
+async def _manages_server(message: discord.Message) -> bool:
+    author = message.author
+    if message.guild and not isinstance(author, discord.Member):  # history gives no roles
+        with suppress(discord.HTTPException):
+            author = await message.guild.fetch_member(author.id)
+    return isinstance(author, discord.Member) and author.guild_permissions.manage_guild
 
 
 def _place(channel: Any, guild: int | None, user: discord.abc.User) -> Place:

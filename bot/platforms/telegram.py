@@ -13,10 +13,11 @@ from datetime import timedelta
 from typing import Any
 
 import telegram as tg
+from cachetools import TTLCache
 from telegram.error import BadRequest, ChatMigrated, Conflict, Forbidden, InvalidToken, RetryAfter, TelegramError
 from yarl import URL
 
-from bot.commands import COMMANDS
+from bot.commands import COMMANDS, look_up
 from bot.commands.command import Role
 from bot.errors import UserError
 from bot.lanes import pause_after
@@ -30,6 +31,7 @@ from bot.splitting import split_message
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 25
+NOT_ADMIN_SECONDS = 30  # so long may a new admin have to wait for their rights
 BUTTONS_PER_ROW = 3
 CAPTION_LENGTH = 1024
 BAD_TOKEN = "Telegram refused the token. Copy it again from @BotFather into TELEGRAM_BOT_TOKEN, and check base_url."
@@ -46,6 +48,7 @@ class Telegram:
         self._requests = Requests(URL(root))
         self._bot = tg.Bot(token, f"{root}/bot", f"{root}/file/bot", self._requests, self._requests)
         self._desk: Desk | None = None
+        self._not_admins: TTLCache[tuple[str, str], bool] = TTLCache(10_000, NOT_ADMIN_SECONDS)
 
     async def run(self, desk: Desk, seat: int = 0) -> None:
         self._desk = desk
@@ -168,14 +171,19 @@ class Telegram:
             await desk.accept(await self._with_rights(message))
 
     async def _with_rights(self, message: Incoming) -> Incoming:
-        if message.place.private or message.anonymous or not message.command:
+        """Every chat waits for this request, so a flood of commands must not make one each."""
+        asker = message.place.chat, message.sender
+        if message.place.private or message.anonymous or not look_up(message)[0] or asker in self._not_admins:
             return message
         try:
             member = await self._bot.get_chat_member(_address(message.place)[0], int(message.sender.partition(":")[2]))
         except TelegramError as error:
             log.warning("Telegram would not say who is an admin of %s: %s", message.place.chat, error)
             return message
-        return replace(message, admin=member.status in (tg.ChatMember.OWNER, tg.ChatMember.ADMINISTRATOR))
+        if member.status in (tg.ChatMember.OWNER, tg.ChatMember.ADMINISTRATOR):
+            return replace(message, admin=True)
+        self._not_admins[asker] = True
+        return message
 
     async def _set_menus(self) -> None:
         """Menus only suggest. Each command checks the sender's role itself."""

@@ -65,7 +65,8 @@ class Running:
         self.platform = platforms[self.fake.name]
         task = asyncio.create_task(self.platform.run(self.reception))
         self._stack.push_async_callback(self._halt, task)
-        await until(lambda: self.services.health.platforms or (task.done() and task.result()))
+        states = self.services.health.platforms
+        await until(lambda: states.get(self.fake.name, "").startswith("connected") or (task.done() and task.result()))
         await self.reception.resume()
         return self
 

@@ -5,6 +5,7 @@ import time
 from datetime import UTC, datetime
 
 import pytest
+from cachetools import TTLCache
 
 from bot import sessions, watchdog
 from bot.app import open_database
@@ -12,7 +13,7 @@ from bot.health import ENGINE
 from bot.reports.days import start_of
 from bot.reports.jobs import Jobs
 from bot.services import Services
-from tests.bot.conftest import ALICE, BOB, OWNER, on_both, on_discord
+from tests.bot.conftest import ADMIN, ALICE, BOB, OWNER, on_both, on_discord
 from tests.fakes.server import until
 from tests.fakes.telegram import refusal
 
@@ -56,6 +57,29 @@ async def test_discord_channels_are_caught_up_for_ten_minutes(bot, monkeypatch, 
     await until(lambda: any(sent.chat == BOB for sent in bot.fake.sent))
     await bot.reception.idle()
     assert [sent.text for sent in bot.fake.sent if sent.chat == bot.group] == ["Odile heard Anyone?"] * replies
+
+
+async def test_an_old_group_command_expires_unless_it_is_about_the_sender_s_data(bot):
+    yesterday = {"date": int(time.time()) - 80_000}
+    assert await bot.after(bot.fake.say, ADMIN, "/reset", bot.group, **yesterday) == []
+    assert await bot.after(bot.fake.say, ADMIN, "/privacy", bot.group, **yesterday)
+    assert bot.inbox() == {"expired": 1, "answered": 1}
+
+
+@on_discord
+async def test_catching_up_skips_what_cannot_be_read_and_knows_an_admin(bot):
+    await bot.send(ALICE, "Hello.", bot.group)
+    await away(bot)
+    bot.fake.say(ALICE, "Half \ud83d", bot.group, mention=True)
+    bot.fake.say(ADMIN, "/reset", bot.group, mention=True)
+    await back(bot, 1)
+    assert "starts afresh" in (await until(lambda: bot.fake.sent))[0].text
+
+
+@on_discord
+async def test_a_hidden_answer_stays_private_when_its_interaction_is_gone(bot):
+    bot.platform.client._interactions = TTLCache(1, ttl=0)
+    assert [sent.chat for sent in await bot.send(ALICE, "/whoami", bot.group)] == [ALICE]
 
 
 async def test_owners_hear_once_of_each_lasting_outage(bot, monkeypatch):

@@ -16,7 +16,7 @@ SETTINGS = SafetySettings(self_harm_reply="Help.")
     ],
 )
 def test_what_is_answered_out_of_character(answer, messages):
-    assert [out_of_character([message], SETTINGS) for message in messages] == [answer] * len(messages)
+    assert [out_of_character(message, SETTINGS) for message in messages] == [answer] * len(messages)
 
 
 def test_the_filter_knows_word_forms_and_spares_innocent_words():

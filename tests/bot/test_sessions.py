@@ -1,3 +1,4 @@
+import json
 import time
 
 import pytest
@@ -184,6 +185,51 @@ async def test_self_harm_and_a_sincere_question_never_reach_the_character(unstar
     assert await bot.ask(ALICE, "I want to kill myself") == "Please call 116 123."
     assert "I'm a bot" in await bot.ask(ALICE, "Seriously, are you a real person?")
     assert not bot.speaker.contexts
+
+
+async def behind_a_slow_turn(bot, chat, *messages):
+    """What the bot sends for messages that piled up while it was writing."""
+    bot.speaker.may_speak.clear()
+    await bot.accepted(bot.fake.say, OWNER if chat else ALICE, "Slow.", chat, mention=bool(chat))
+    await until(lambda: bot.speaker.contexts)
+    bot.fake.sent.clear()
+    for user, text, fields in messages:
+        await bot.accepted(bot.fake.say, user, text, chat, **fields)
+    bot.speaker.may_speak.set()
+    await bot.reception.idle()
+    return bot.fake.sent[1:]
+
+
+async def test_the_pointer_to_help_goes_to_the_one_who_needs_it(unstarted):
+    bot = await unstarted.start(safety__self_harm_reply="Help.")
+    await bot.send(ADMIN, "/mode always", bot.group)
+    said = (ALICE, "I want to kill myself", {}), (ALICE, "Bye.", {"message_id": 900}), (BOB, "Pizza?", {})
+    pointer, reply = await behind_a_slow_turn(bot, bot.group, *said)
+    assert (pointer.text, json.loads(pointer.raw["reply_parameters"])["message_id"]) == ("Help.", 900)
+    assert (reply.text, "Bye." in bot.heard()) == ("Odile heard Pizza?", False)
+
+
+async def test_the_rest_of_a_burst_is_answered_after_a_sincere_question(bot):
+    said = [(ALICE, text, {}) for text in ("My cat is Tom.", "Are you a bot?", "What should he eat?")]
+    notice, _ = await behind_a_slow_turn(bot, None, *said)
+    assert "I'm a bot" in notice.text
+    assert bot.heard()[-2:] == ["My cat is Tom.", "What should he eat?"]
+
+
+async def test_two_people_of_one_name_keep_their_own_memories(unstarted):
+    bot = await unstarted.start(engines__chat__recall=True)
+    bot.speaker.say("Indeed.")
+    await bot.send(ADMIN, "/mode always", bot.group)
+    alexes = [{"from": {"id": user, "is_bot": False, "first_name": "Alex"}} for user in (ALICE, BOB)]
+    await behind_a_slow_turn(bot, bot.group, (ALICE, "I have diabetes.", alexes[0]), (BOB, "I keep bees.", alexes[1]))
+    remembered = await bot.ask(BOB, "/memory", bot.group)
+    assert ("bees" in remembered, "diabetes" in remembered) == (True, False)
+
+
+async def test_nothing_sent_before_a_reset_opens_the_new_conversation(bot):
+    await behind_a_slow_turn(bot, None, (ALICE, "My secret.", {}), (ALICE, "/reset", {}))
+    await bot.send(ALICE, "Next.")
+    assert bot.heard() == ["Next."]
 
 
 async def test_retry_and_undo_never_reach_past_the_latest_message(bot):

@@ -242,6 +242,8 @@ class FakeDiscord(LoopbackServer):
                 self.require(1 <= (limit := int(request.query["limit"])) <= 100, "a page holds 100 messages")
                 later = [one for one in self.history[int(channel)] if int(one["id"]) > int(request.query["after"])]
                 return answer(later[:limit][::-1])
+            case "GET", "guilds", _, "members", user:
+                return answer(self._member(int(user)))
             case "POST", "channels", channel, "typing":
                 self.typing.append(self._place(int(channel)))
                 return web.Response(status=204)

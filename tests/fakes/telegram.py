@@ -29,6 +29,7 @@ class FakeTelegram(LoopbackServer):
         self.updates = []
         self.menus = {}
         self.admins = set()
+        self.looked_up = []
         self.files = {}
         self.polls = 0
         self.privacy_mode = False
@@ -142,7 +143,7 @@ class FakeTelegram(LoopbackServer):
         return True
 
     async def _getChatMember(self, form):
-        user = int(form["user_id"])
+        self.looked_up.append(user := int(form["user_id"]))
         return {
             "user": self._user(user),
             "status": "creator" if user in self.admins else "member",

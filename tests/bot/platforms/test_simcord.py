@@ -16,7 +16,7 @@ from tests.fakes.speaker import ScriptedSpeaker
 
 async def test_chat_commands_buttons_and_forms(monkeypatch):
     monkeypatch.setattr("bot.sessions.BURST_PAUSE_SECONDS", 0)  # the simulator stops the clock
-    monkeypatch.setattr("bot.turns.GROUP_EXPIRY_SECONDS", float("inf"))  # and sets it to a day in the past
+    monkeypatch.setattr("bot.messages.GROUP_EXPIRY_SECONDS", float("inf"))  # and sets it to a day in the past
     config = load_config()
     engines = {"chat": SpeakerSettings(recall=False, guard=False)}
     engine = LocalEngine(config.settings.engine, engines, load=lambda *_: ScriptedSpeaker())

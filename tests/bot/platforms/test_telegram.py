@@ -117,3 +117,9 @@ async def test_requests_go_through_the_environment_s_proxy(unstarted, monkeypatc
         assert "@staytrue_bot" in (await platform.examine())[0].text
     finally:
         await platform.close()
+
+
+async def test_a_flood_of_commands_asks_once_who_is_an_admin(bot):
+    for text in ("/dice", "/dice", "/help", "/reset", "/help"):
+        await bot.send(ALICE, text, bot.group)
+    assert bot.fake.looked_up == [ALICE]
