@@ -18,8 +18,17 @@ _QUESTION_START = re.compile(
     rf"(?:^|, ?)(?:{WH}|{AUX}(?:n't)?|can't|won't)\b|\b{WH} (?:about|{AUX})\b|\b{AUX} you\b|\b(?:and )?you\?"
 )
 _YES_NO_QUESTION = re.compile(rf"(?:^|, |\b(?:so|and|but|oh) )({AUX})(?:n't)? (you|your \w+) (.+?)[?!. ]*$")
+# What makes a question of a statement: "You're a vet, aren't you?", "You're a vet, right?"
+TAG = re.compile(
+    rf"(?:(?:,? (?:{AUX}n't|can't|won't)|, {AUX}) (?:you|he|she|it|they)(?: not)?|, (?:right|no|yes|eh|huh))[?!. ]*$"
+)
+_STATEMENT = re.compile(rf"(?:^|, |\b(?:so|and|but|oh) )you(?:'(?P<short>re|ve)| (?P<aux>{AUX}))? (?P<rest>.+)")
+_NEGATIVE = re.compile(r"n't\b|\b(?:not|never|no|cannot)\b")
 _YES = r"yes|yeah|yep|yup|sure|of course|absolutely|definitely|certainly|indeed|always|aye"
-_NO = r"no(?! (?:one|doubt|problem|worries|kidding|wonder|idea)\b)|nope|nah|never|not at all|not really|not yet"
+_NO = (
+    r"no(?! (?:one|doubt|problem|worries|kidding|wonder|idea)\b)|nope|nah|never|not at all|not really|not yet"
+    r"|(?:i'm |i am )?afraid not"
+)
 _ANSWER = re.compile(
     rf"(?:(?:oh|ah|well|haha|lol|um|sadly|actually)\W+)*(?:(?P<no>(?:of course|absolutely|definitely|certainly) not"
     rf"|{_NO}|i (?:{AUX}|am|ca)(?:n't| not)(?=[,.!]|$))|(?:{_YES}|i (?:{AUX}|am)(?=[,.!]|$)))\b"
@@ -82,7 +91,14 @@ def declare(aux: str, subject: str, rest: str, *, yes: bool = True) -> str:
 
 
 def _answered(asked: str, *, yes: bool) -> str:
-    for question in reversed(sentences(fold(asked))):
-        if (parts := _YES_NO_QUESTION.search(question)) and " or " not in question:
+    for sentence in reversed(sentences(fold(asked))):
+        question, tagged = TAG.subn("", sentence)
+        if " or " in question:
+            continue
+        if parts := _YES_NO_QUESTION.search(question):
             return declare(parts[1], parts[2], parts[3], yes=yes)
+        # After "You can't swim, can you?", both "yes" and "no" can mean either.
+        if tagged and (said := _STATEMENT.search(question)) and not _NEGATIVE.search(said[0]):
+            aux = said["aux"] or {"re": "are", "ve": "have", None: "do"}[said["short"]]
+            return declare(aux, "you", said["rest"], yes=yes)
     return ""

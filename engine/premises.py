@@ -2,7 +2,7 @@
 
 import re
 
-from engine.claims import AUX, SECOND_PERSON, WH, declare, swap_persons
+from engine.claims import AUX, SECOND_PERSON, TAG, WH, declare, swap_persons
 from engine.text import fold, full_stop, sentences, words
 
 MAX_ASSUMPTIONS = 2
@@ -25,7 +25,7 @@ _EMPTY = re.compile(
 def assumptions(message: str) -> list[str]:
     found = []
     for sentence in sentences(fold(message)):
-        is_question = "?" in sentence
+        is_question, sentence = "?" in sentence, TAG.sub("", sentence)
         if is_question and (role := _ROLE.search(sentence)) and not re.search(r"\b(?:i|my|me)\b", sentence):
             found.append(f"i am {role[1]}.")
         elif SECOND_PERSON.search(sentence):

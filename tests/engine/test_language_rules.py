@@ -21,6 +21,11 @@ from engine.text import sentence_case
         ("Can you swim?", "Of course not. I sink.", ["i can not swim.", "i sink."]),
         ("Is your cat old?", "Yeah, she is twenty.", ["my cat is old.", "yeah, she is twenty."]),
         ("Do you like tea or coffee?", "Yes.", []),
+        ("You're a ghost, aren't you?", "I'm afraid not.", ["i am not a ghost."]),
+        ("So you keep bees, right?", "Yes.", ["i keep bees."]),
+        ("You were a pilot weren't you", "No.", ["i was not a pilot."]),
+        ("You can't swim, can you?", "No.", []),
+        ("I have a dog, do you?", "No.", []),
     ],
 )
 def test_claims(asked, turn, statements):
@@ -34,6 +39,11 @@ def test_claims(asked, turn, statements):
         ("What's it like being a pilot?", ["i am a pilot."], False),
         ("You told me you were a pilot.", ["i was a pilot."], True),
         ("Didn't you say you love me?", ["i love you."], True),
+        ("You were a pilot, weren't you?", ["i was a pilot."], True),
+        ("You can't swim, can you?", ["i can't swim."], True),
+        ("Your cat is called Tom, isn't he?", ["my cat is called tom."], True),
+        ("You're married, no?", ["i'm married."], True),
+        ("I have a dog, do you?", [], False),
         ("How are you doing today?", [], False),
         ("I have a wife.", [], False),
     ],
