@@ -13,8 +13,9 @@ install: $(INSTALLED)
 extras: $(INSTALLED)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[postgres,ray]'
 
+# Two workers, since each loads models of its own. With one thread each, they do not fight over two cores.
 test: $(INSTALLED)
-	$(BIN)/python -m pytest -q
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile
 
 lint: extras
 	$(BIN)/ruff check .
