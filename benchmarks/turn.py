@@ -66,7 +66,7 @@ async def compare(rounds: int, runtime: str, server: str | None) -> None:
 def compare_steps(speaker: Any, prompt: list[int]) -> None:
     taken: dict[int, list[float]] = {1: [], 3: []}
     for worlds in (1, 3) * 3:
-        rows, _ = speaker.open([[*prompt, 100 + world] for world in range(worlds)])
+        rows, _ = speaker.open([[*prompt, 100 + world] for world in range(worlds)], 0)
         for _ in range(STEPS):
             started = time.perf_counter()
             speaker.step([rows], [100])
@@ -80,7 +80,7 @@ def compare_with_fp32(speaker: Any, prompts: list[list[int]]) -> None:
     exact = load_speaker(SpeakerSettings(runtime="torch"), EngineSettings(), Placement("cpu", torch.float32))
     divergences = []
     for prompt in prompts:
-        (rows, logits), (exact_rows, exact_logits) = speaker.open([prompt]), exact.open([prompt])
+        (rows, logits), (exact_rows, exact_logits) = speaker.open([prompt], 0), exact.open([prompt], 0)
         for _ in range(STEPS):
             expected = exact_logits[0].log_softmax(0)
             divergences.append(float(expected.exp() @ (expected - logits[0].float().cpu().log_softmax(0))))

@@ -20,9 +20,12 @@ HEADER = """\
 """
 EXAMPLES = {"seed": 1, "model": DEFAULT_MODELS["chat"]}  # shown where the default is empty
 OTHER_ENGINES = f"""\
-# [engines.blender] and any [engines.NAME] of your own take the same keys.
+# [engines.blender], [engines.ua-cvae] and any [engines.NAME] of your own take the same keys.
 [engines.blender]
 # model = "{DEFAULT_MODELS["blender"]}"
+
+[engines.ua-cvae]
+# model = "{DEFAULT_MODELS["ua-cvae"]}"
 """
 COMMANDS_PAGE = """\
 # Commands

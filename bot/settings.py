@@ -231,7 +231,8 @@ def _environment(beside_config: Path) -> dict[str, str]:
 def _override(values: dict[str, Any], variable: str, value: str) -> None:
     *sections, key = variable.removeprefix(PREFIX).lower().split("__")
     for section in sections:
-        if section not in values and section.replace("_", "-") in values:  # a variable's name cannot hold a hyphen
+        # A variable's name cannot hold a hyphen.
+        if section not in values and section.replace("_", "-") in (*values, *DEFAULT_MODELS):
             section = section.replace("_", "-")
         values = values.setdefault(section, {})
         if not isinstance(values, dict):

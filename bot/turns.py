@@ -127,6 +127,7 @@ def finish_turn(store: Store, turn: Turn, reply: api.Reply, seconds: float, serv
             timings=reply.timings,
             outcome=reply.outcome,
             trace=json.dumps(trace | {"outcome": reply.outcome, "attempt": asked.attempt}, ensure_ascii=False),
+            uncertainty=reply.uncertainty,
         )
     )
     for memory in reply.learned:

@@ -15,13 +15,19 @@ from engine.errors import EngineError
 FORMAT = "1"
 
 
-def save_adapter(path: Path, factors: dict[str, tuple[torch.Tensor, torch.Tensor]]) -> None:
+def save_adapter(
+    path: Path,
+    factors: dict[str, tuple[torch.Tensor, torch.Tensor]],
+    more: dict[str, torch.Tensor] | None = None,
+    about: dict[str, str] | None = None,
+) -> None:
+    """`more` and `about` are tensors and metadata that travel with it."""
     tensors = {
         f"{module}.{side}": factor.detach().to("cpu", torch.float16).contiguous()
         for module, pair in factors.items()
         for side, factor in zip("AB", pair, strict=True)
     }
-    save_file(tensors, path, metadata={"staytrue_adapter": FORMAT})
+    save_file(tensors | (more or {}), path, metadata={"staytrue_adapter": FORMAT} | (about or {}))
 
 
 def stack_adapters(paths: list[Path], out: Path) -> None:
@@ -37,7 +43,7 @@ def merge_adapter(model: torch.nn.Module, path: Path) -> None:
         with safe_open(path, framework="pt") as file:
             if (file.metadata() or {}).get("staytrue_adapter") != FORMAT:
                 raise EngineError(f"{path} is not an adapter that this release can read. Train it again.")
-            for module in {key.rpartition(".")[0] for key in file.keys()}:  # noqa: SIM118 - not a dict
+            for module in {key.rpartition(".")[0] for key in file.keys() if "." in key}:  # noqa: SIM118 - not a dict
                 weight = model.get_parameter(f"{module}.weight")
                 change = file.get_tensor(f"{module}.B").float() @ file.get_tensor(f"{module}.A").float()
                 weight.copy_(weight.float() + change.to(weight.device))

@@ -60,6 +60,7 @@ class Reply:
     learned: tuple[Memory, ...] = ()
     replaced: tuple[Memory, ...] = ()
     timings: dict[str, float] = field(default_factory=dict)  # seconds by stage
+    uncertainty: float | None = None  # the mean variance of a UA-CVAE's prior
 
 
 @dataclass(frozen=True)

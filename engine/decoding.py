@@ -21,6 +21,7 @@ class Draft:
     text: str
     tokens: tuple[int, ...]
     confidence: float
+    uncertainty: float | None
 
 
 class Decoding:
@@ -31,7 +32,7 @@ class Decoding:
         self._row_of_world = [distinct.index(prompt) for prompt in prompts]
         self._speaker, self._settings = speaker, settings
         self._blocker = TrigramBlocker(prompts[0] if speaker.blocks_context else ())
-        self.rows, logits = speaker.open(distinct)
+        self.rows, logits = speaker.open(distinct, seed)
         self._generator = torch.Generator(logits.device).manual_seed(seed)
         self._prior = self._belief = uniform_prior(len(worlds), logits.device)
         self.logits: Tensor = logits  # [rows, vocabulary], for the next token
@@ -55,4 +56,5 @@ class Decoding:
         return len(self.tokens) < settings.max_tokens
 
     def draft(self) -> Draft:
-        return Draft(self._speaker.decode(self.tokens), tuple(self.tokens), float(self._belief[0].exp()))
+        speaker, confidence = self._speaker, float(self._belief[0].exp())
+        return Draft(speaker.decode(self.tokens), tuple(self.tokens), confidence, speaker.uncertainty(self.rows))

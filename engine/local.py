@@ -8,7 +8,6 @@ from itertools import compress
 from typing import TYPE_CHECKING
 
 from engine.api import Reply, ReplyRequest, Score, ScoreRequest
-from engine.distractors import RandomSelector, Selector
 from engine.errors import BusyError
 from engine.judge.version import judge_folder, judge_version
 from engine.settings import EngineSettings, SpeakerSettings
@@ -34,12 +33,10 @@ class LocalEngine:
         self,
         settings: EngineSettings,
         engines: Mapping[str, SpeakerSettings],
-        selector: Selector | None = None,
         load: SpeakerLoader = load_speaker,
     ) -> None:
         self._settings = settings
         self._engines = engines
-        self._selector = selector or RandomSelector()
         self._load_speaker = load
         self._worker = Worker()
         self._batchers: dict[str, Batcher] = {}
@@ -68,7 +65,7 @@ class LocalEngine:
             from engine.responder import Responder
 
             settings, batcher = self._engines[request.engine], self._batchers[request.engine]
-            return await Responder(request, settings, batcher, self.models, self._selector, self._worker).reply()
+            return await Responder(request, settings, batcher, self.models, self._worker).reply()
         finally:
             self._live_turns -= 1
             if not self._live_turns:
@@ -102,6 +99,7 @@ class LocalEngine:
         speaker = self._load_speaker(settings, self._settings, self.models.placement)
         if settings.recall or settings.guard:
             _ = self.models.judge
+        self.models.selector(settings.distractors, settings.distractor_memory)
         self._batchers[name] = Batcher(speaker, self._worker, self._settings.batch_chats)
 
     def _score(self, requests: Sequence[ScoreRequest]) -> list[Score | None]:

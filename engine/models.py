@@ -1,8 +1,12 @@
 """Every model but the speakers. Each is loaded when first used, on the worker's thread."""
 
 from functools import cached_property
+from pathlib import Path
 
 from engine.devices import place
+from engine.distractors.bundled import ASSETS
+from engine.distractors.learned import MemorySelector
+from engine.distractors.selectors import DistanceSelector, RandomSelector, Selector
 from engine.embedder import Embedder
 from engine.guard import Guard
 from engine.judge.conflicts import ConflictFinder
@@ -11,7 +15,7 @@ from engine.judge.scorer import Scorer
 from engine.judge.version import ADAPTER_FILE, Thresholds, judge_folder
 from engine.recall import Recall
 from engine.remembering import Remembering
-from engine.settings import EngineSettings
+from engine.settings import EngineSettings, SelectorName
 
 # It shares neither weights nor tuning with the judge, so it can see what the guard let through. Untuned, it calls
 # most unrelated statements contradictions, hence its far stricter thresholds.
@@ -23,6 +27,7 @@ class Models:
     def __init__(self, settings: EngineSettings) -> None:
         self.placement = place(settings.device)
         self._judge_folder = judge_folder(settings.judge)
+        self._memories: dict[str, Selector] = {}
 
     @cached_property
     def embedder(self) -> Embedder:
@@ -58,6 +63,16 @@ class Models:
     @property
     def remembering(self) -> Remembering:
         return Remembering(self.judge)
+
+    def selector(self, name: SelectorName, memory: str) -> Selector:
+        if name == "random":
+            return RandomSelector()
+        if name != "memory":
+            return DistanceSelector(self.embedder, nearest=name == "nearest")
+        if memory not in self._memories:
+            path = Path(memory).expanduser() if memory else ASSETS / "distractors.safetensors"
+            self._memories[memory] = MemorySelector(path, self.placement.device)
+        return self._memories[memory]
 
     def forget(self) -> None:
         if "embedder" in vars(self):

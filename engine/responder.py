@@ -8,7 +8,9 @@ from typing import TypeVar
 
 from engine.api import Memory, Outcome, Reply, ReplyRequest
 from engine.batcher import Batcher
-from engine.distractors import Selector
+from engine.decoding import Draft
+from engine.distractors.bundled import other_histories
+from engine.distractors.selectors import select
 from engine.errors import SilenceError
 from engine.finishing import finish
 from engine.guard import Check, binding, last_resort
@@ -33,7 +35,6 @@ class Responder:
     settings: SpeakerSettings
     batcher: Batcher
     models: Models
-    selector: Selector
     worker: Worker
     timings: dict[str, float] = field(default_factory=dict)
 
@@ -44,7 +45,8 @@ class Responder:
     async def reply(self) -> Reply:
         heard, replaced = await self._timed("recall", self.worker.run(self._listen))
         worlds = await self._timed("recall", self.worker.run(self._worlds))
-        first, confidence = await self._draft(worlds, fresh=self.request.attempt > 0)
+        draft = await self._draft(worlds, fresh=self.request.attempt > 0)
+        first = draft.text
         text, outcome, conflict = (
             await self._guarded(first, worlds) if self.settings.guard else (first, "unchecked", "")
         )
@@ -57,10 +59,11 @@ class Responder:
             conflict=conflict,
             denied=_denied(own),
             recalled=(*own.recalled, *own.notes),
-            confidence=confidence,
+            confidence=draft.confidence,
             learned=(*heard, *made_up),
             replaced=tuple(replaced),
             timings=self.timings,
+            uncertainty=draft.uncertainty,
         )
 
     def _listen(self) -> tuple[list[Memory], list[Memory]]:
@@ -77,30 +80,38 @@ class Responder:
 
     def _worlds(self) -> list[Context]:
         """The character's own world, then one for each distractor."""
-        request, settings = self.request, self.settings
-        character, message = request.character, request.history[-1].text
-        own = Context(character.name, character.facts, request.history, character.style, request.group)
-        distractors = self.selector.select(request, settings.worlds - 1 if settings.alpha else 0)
+        request, settings, own = self.request, self.settings, self._own_world()
+        count = settings.worlds - 1 if settings.alpha else 0
+        if settings.listener == "context":
+            return [
+                own,
+                *(replace(own, history=one) for one in other_histories(own.history, request.conversation, count)),
+            ]
+        # A cache survives only if the worlds differ in nothing but the prompt's end, or never change their personas.
+        cached = self.batcher.speaker.keeps_prefix
+        selector = self.models.selector(settings.distractors, settings.distractor_memory)
+        guide = () if cached and not settings.recall else own.history
+        distractors = select(selector, own.facts, guide, request.conversation, count)
         if not settings.recall:
             return [own, *(replace(own, facts=facts) for facts in distractors)]
-        recall = self.models.recall
-        denied = self.models.guard.denied(request) if settings.premise_check else ""
-        recalled = (denied,) if denied else recall.facts(request, binding(request))
-        own = replace(own, recalled=recalled, notes=recall.notes(request), correcting=bool(denied))
-        # Where the speaker has a cache, the worlds differ only in what they recall, at the prompt's end.
-        return [
-            own,
-            *(
-                replace(
-                    own,
-                    facts=own.facts if self.batcher.speaker.keeps_prefix else facts,
-                    recalled=tuple(facts[index] for index, _ in recall.nearest(message, facts, len(recalled))),
-                )
-                for facts in distractors
-            ),
-        ]
+        worlds = [own]
+        for facts in distractors:
+            nearest = self.models.recall.nearest(own.history[-1].text, facts, len(own.recalled))
+            recalled = tuple(facts[index] for index, _ in nearest)
+            worlds.append(replace(own, facts=own.facts if cached else facts, recalled=recalled))
+        return worlds
 
-    async def _draft(self, worlds: Sequence[Context], *, fresh: bool) -> tuple[str, float]:
+    def _own_world(self) -> Context:
+        request, character = self.request, self.request.character
+        own = Context(character.name, character.facts, request.history, character.style, request.group)
+        if not self.settings.recall:
+            return own
+        recall = self.models.recall
+        denied = self.models.guard.denied(request) if self.settings.premise_check else ""
+        recalled = (denied,) if denied else recall.facts(request, binding(request))
+        return replace(own, recalled=recalled, notes=recall.notes(request), correcting=bool(denied))
+
+    async def _draft(self, worlds: Sequence[Context], *, fresh: bool) -> Draft:
         """`fresh` samples even where the settings say greedy."""
         others = {turn.author for turn in self.request.history if not turn.own}
         for again in (fresh, True):
@@ -108,7 +119,7 @@ class Responder:
             drawn = self.batcher.draft(worlds, self.settings.model_copy(update=warmer), self._rng.getrandbits(32))
             draft = await self._timed("decode", drawn)
             if text := finish(draft.text, self.request.character.name, others):
-                return text, draft.confidence
+                return replace(draft, text=text)
         raise SilenceError("The model twice wrote nothing that could be sent.")
 
     async def _guarded(self, first: str, worlds: Sequence[Context]) -> tuple[str, Outcome, str]:
@@ -125,7 +136,7 @@ class Responder:
             if redraw == REDRAWS or time.monotonic() >= deadline:
                 break
             reminded = replace(worlds[0], recalled=tuple(dict.fromkeys([check.against, *worlds[0].recalled]))[:2])
-            draft, _ = await self._draft([reminded, *worlds[1:]], fresh=True)
+            draft = (await self._draft([reminded, *worlds[1:]], fresh=True)).text
         return last_resort(denied or conflict, self._rng), "last_resort", conflict
 
     def _check(self, draft: str, denied: str) -> Check:

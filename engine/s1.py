@@ -16,9 +16,12 @@ def uniform_prior(worlds: int, device: torch.device | str = "cpu") -> Tensor:
 
 
 def self_conscious(s0: Tensor, prior: Tensor, alpha: float, beta: float) -> tuple[Tensor, Tensor]:
-    """From S0 [worlds, vocabulary] and the prior [worlds]: S1 [vocabulary] and L0 [worlds, vocabulary]."""
-    listener = (beta * s0 + prior[:, None]).log_softmax(dim=0)  # equation 1
-    speaker = (alpha * listener[0] + s0[0]).log_softmax(dim=0)  # equation 2
+    """From S0 [worlds, vocabulary] and the prior [worlds]: S1 [vocabulary] and L0 [worlds, vocabulary].
+
+    To take several positions at once, give both a further axis after the first.
+    """
+    listener = (beta * s0 + prior[..., None]).log_softmax(dim=0)  # equation 1
+    speaker = (alpha * listener[0] + s0[0]).log_softmax(dim=-1)  # equation 2
     return speaker, listener
 
 

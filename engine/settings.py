@@ -4,9 +4,14 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-DEFAULT_MODELS = {"chat": "HuggingFaceTB/SmolLM2-360M-Instruct", "blender": "facebook/blenderbot_small-90M"}
+DEFAULT_MODELS = {
+    "chat": "HuggingFaceTB/SmolLM2-360M-Instruct",
+    "blender": "facebook/blenderbot_small-90M",
+    "ua-cvae": "starter",
+}
 
 PriorUpdate = Literal["L0", "L1", "uniform"]
+SelectorName = Literal["random", "nearest", "farthest", "memory"]
 
 
 class Section(BaseModel):
@@ -31,10 +36,10 @@ class EngineSettings(Section):
 
 
 class SpeakerSettings(Section):
-    kind: Literal["chat", "blender"] = "chat"
-    """`chat` for a causal model with a chat template, `blender` for an encoder-decoder."""
+    kind: Literal["chat", "blender", "ua-cvae"] = "chat"
+    """`chat` for a causal model with a chat template, `blender` for an encoder-decoder, or `ua-cvae`."""
     model: str = ""
-    """A hub name or a folder. Empty means the kind's default."""
+    """A hub name or a folder; for `ua-cvae`, a file from `train ua-cvae`. Empty means the kind's default."""
     adapter: str = "auto"
     """`auto` adds the shipped adapter to the default chat model. Or `none`, or a file from `train speaker`."""
     runtime: Literal["auto", "torch"] = "auto"
@@ -45,6 +50,12 @@ class SpeakerSettings(Section):
     """How far one token moves the listener's belief."""
     worlds: int = Field(3, ge=1, le=16)
     """The character's own persona, plus distractors."""
+    listener: Literal["persona", "context"] = "persona"
+    """What the other worlds change: the `persona`, or with `context` the character's own earlier turns."""
+    distractors: SelectorName = "random"
+    """How the other personas are chosen: `random`, `nearest`, `farthest`, or by the learnt `memory`."""
+    distractor_memory: str = ""
+    """A file from `staytrue train distractors`. Empty means the memory that ships with Staytrue."""
     prior_update: PriorUpdate = "L0"
     """How the listener's belief carries over to the next token: `L0`, `L1` or `uniform`."""
     temperature: float = Field(0.3, ge=0, le=2)

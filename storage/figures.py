@@ -45,6 +45,14 @@ class Tally:
 
 
 @dataclass(frozen=True)
+class Uncertainty:
+    replies: int
+    mean: float
+    highest: float
+    mean_of_slips: float | None
+
+
+@dataclass(frozen=True)
 class Exchange:
     id: int
     user_id: str
@@ -76,6 +84,13 @@ class Figures:
 
     def reply_seconds(self, span: Span) -> list[float]:
         return list(self.sql.scalars(_within(span, ReplyRow.seconds)))
+
+    def uncertainty_by_persona(self, span: Span) -> dict[str, Uncertainty]:
+        """Of the replies whose engine gave one."""
+        value, name, slip = ReplyRow.uncertainty, PersonaVersionRow.name, _scored(span) & (_CONFLICTED | SUSPECT)
+        query = _within(span, name, func.count(), func.avg(value), func.max(value), func.avg(value).filter(slip))
+        rows = self.sql.execute(query.where(value.is_not(None)).group_by(name).order_by(name))
+        return {persona: Uncertainty(*figures) for persona, *figures in rows}
 
     def broken_facts(self, span: Span) -> Counter[tuple[str, str]]:
         """How often each (persona, fact) was broken in what was sent."""

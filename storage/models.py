@@ -118,6 +118,7 @@ class ReplyRow(Base):
     seconds: Mapped[float]
     timings: Mapped[dict[str, float]] = mapped_column(JSON)
     outcome: Mapped[str]
+    uncertainty: Mapped[float | None]  # from a UA-CVAE
     trace: Mapped[str | None] = mapped_column(Secret)  # JSON: the first draft, what was recalled, and so on
 
     judge_version: Mapped[str | None] = mapped_column(index=True)  # None until the judge has read it

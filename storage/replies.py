@@ -18,6 +18,7 @@ class NewReply:
     timings: dict[str, float]
     outcome: str
     trace: str
+    uncertainty: float | None = None
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,20 @@ from bot.logs import redact
 from engine.errors import EngineError
 from storage.errors import StorageError
 
-COMMANDS = ("run", "chat", "init", "doctor", "persona", "report", "judge", "db", "serve-engine", "eval", "train")
+COMMANDS = (
+    "run",
+    "chat",
+    "init",
+    "doctor",
+    "persona",
+    "report",
+    "judge",
+    "db",
+    "serve-engine",
+    "eval",
+    "train",
+    "data",
+)
 
 
 class _Commands(click.Group):

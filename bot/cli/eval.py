@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from bot.cli.eval_papers import dnli, empathetic, personachat
 from bot.cli.options import (
     FOLDER,
     config_option,
@@ -18,9 +19,9 @@ from bot.cli.options import (
 from engine.evaluation.probes import METHODS, SETS
 
 
-@click.group("eval")
+@click.group("eval", commands=[dnli, personachat, empathetic])
 def command() -> None:
-    """Measure the judge and the character, with 95% intervals."""
+    """Measure the judge, the character and the papers' methods, with 95% intervals."""
 
 
 @command.command()

@@ -1,8 +1,18 @@
+from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 import click
 
 from bot.cli.options import FOLDER, config_option, current_config, data_option, engine_option, limit_option, seed_option
+from engine.cvae.config import BASE_MODEL, Corpus, CvaeConfig, Variant
+from engine.evaluation.corpora import DataFolder
+from engine.settings import SpeakerSettings
+from engine.training.ua_cvae_recipes import RECIPES
+
+LABELLER = "HuggingFaceTB/SmolLM2-135M-Instruct"
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+COUNT = click.IntRange(min=1)
 
 
 @click.group("train")
@@ -20,7 +30,6 @@ def judge(data: Path, out: Path, limit: int | None, seed: int) -> None:
     """Train the judge's adapter, and set its thresholds."""
     settings = current_config().settings
     from engine.devices import place
-    from engine.evaluation.corpora import DataFolder
     from engine.training.judge import train_judge
 
     train_judge(DataFolder(data), out, place(settings.engine.device), seed, limit)
@@ -44,3 +53,89 @@ def speaker(engine: str | None, out: Path, limit: int | None, seed: int) -> None
 
     adapter = train_speaker(settings.engines[name].source, out, place(settings.engine.device), seed, limit)
     click.echo(f"To use it, set this under [engines.{name}]: adapter = '{adapter.absolute()}'")
+
+
+@command.command("ua-cvae")
+@data_option
+@click.option("--corpus", type=click.Choice(get_args(Corpus)), default="convai2", show_default=True)
+@click.option(
+    "--variant",
+    type=click.Choice(get_args(Variant), case_sensitive=False),
+    default="c",
+    show_default=True,
+    help="UA-CVAE(C), UA-CVAE(M), or a baseline.",
+)
+@click.option(
+    "--recipe", type=click.Choice(list(RECIPES)), default="light", show_default=True, help="paper needs a GPU."
+)
+@click.option("--base", default=BASE_MODEL, show_default=True, help="A GPT-2, by hub name or folder.")
+@click.option("--warm-up", type=click.IntRange(min=0), help="Whole dialogues to learn from first.")
+@click.option("--epochs", type=COUNT, help="Passes over the examples.")
+@click.option("--out", type=FOLDER, default="runs/ua-cvae", show_default=True)
+@limit_option
+@seed_option
+@config_option
+def ua_cvae(
+    data: Path,
+    corpus: Corpus,
+    variant: Variant,
+    recipe: str,
+    base: str,
+    warm_up: int | None,
+    epochs: int | None,
+    out: Path,
+    limit: int | None,
+    seed: int,
+) -> None:
+    """Train a UA-CVAE, or one of its paper's baselines."""
+    settings, folder = current_config().settings, DataFolder(data)
+    dialogues = folder.convai2("train") if corpus == "convai2" else folder.empathetic("train")
+    from engine.devices import place
+    from engine.training.ua_cvae import CvaeTraining
+
+    usual = RECIPES[recipe]
+    if warm_up is None:  # a smaller --limit asks for a short run
+        warm_up = min(limit, usual.warm_up) if limit and limit < (usual.examples or 0) else usual.warm_up
+    chosen = replace(usual, warm_up=warm_up, examples=limit or usual.examples, epochs=epochs or usual.epochs)
+    base = str(Path(base).absolute()) if Path(base).is_dir() else base
+    config = CvaeConfig(base=base, variant=variant, corpus=corpus)
+    file = CvaeTraining(config, chosen, out, place(settings.engine.device), seed).run(dialogues)
+    click.echo(f"The losses are drawn in {file.with_name('loss.png')}.")
+    click.echo(f"To use it, set this under [engines.ua-cvae]: model = '{file.absolute()}'")
+
+
+@command.command()
+@data_option
+@click.option("--engine", metavar="NAME", help=f"The engine that labels. Without it: {LABELLER}.")
+@click.option("--limit", type=COUNT, default=300, show_default=True, help="Contexts to label.")
+@click.option(
+    "--distractors", "tried", type=click.IntRange(2, 100), default=10, show_default=True, help="Tried for each."
+)
+@click.option("--encoder", default=ENCODER, show_default=True, help="The paper's is google-bert/bert-base-uncased.")
+@click.option("--slots", type=click.IntRange(1, 10**6), default=320, show_default=True, help="The paper has 16000.")
+@click.option("--neighbours", type=COUNT, default=40, show_default=True, help="k. The paper has 2048.")
+@click.option("--out", type=FOLDER, default="runs/distractors", show_default=True)
+@seed_option
+@config_option
+def distractors(
+    data: Path,
+    engine: str | None,
+    limit: int,
+    tried: int,
+    encoder: str,
+    slots: int,
+    neighbours: int,
+    out: Path,
+    seed: int,
+) -> None:
+    """Train a Distractor Memory on ConvAI2."""
+    settings, dialogues = current_config().settings, DataFolder(data).convai2("train")
+    labeller = settings.engines[settings.engine_named(engine)] if engine else SpeakerSettings(model=LABELLER)
+    from engine.devices import place
+    from engine.training.distractors import MemoryRecipe, train_distractors
+
+    recipe = MemoryRecipe(limit, tried, encoder, slots, neighbours, seed)
+    file = train_distractors(dialogues, labeller, recipe, out, place(settings.engine.device))
+    click.echo(
+        f"To use it, set these under an engine: distractors = 'memory' and distractor_memory = '{file.absolute()}'"
+    )

@@ -47,6 +47,7 @@ def build_report(store: Store, day: date, zone: ZoneInfo, chat: str | None, quot
         worst=[_excerpt(one, zone, caught=False) for one in figures.worst(today, LISTED_EXCHANGES)],
         caught=[_excerpt(one, zone, caught=True) for one in figures.caught(today, LISTED_EXCHANGES)],
         reviews=figures.tally(span(dates[0], day)),
+        uncertainty=figures.uncertainty_by_persona(today),
     )
 
 

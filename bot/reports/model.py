@@ -4,7 +4,7 @@ import datetime
 
 from pydantic import BaseModel
 
-from storage.figures import Tally
+from storage.figures import Tally, Uncertainty
 
 
 class Day(BaseModel):
@@ -49,3 +49,4 @@ class Report(BaseModel):
     worst: list[Excerpt]
     caught: list[Excerpt]
     reviews: Tally  # over all of `days`
+    uncertainty: dict[str, Uncertainty] = {}  # by persona

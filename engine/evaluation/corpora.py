@@ -29,6 +29,7 @@ class Dialogue:
 
     persona: list[str] = field(default_factory=list)
     turns: list[str] = field(default_factory=list)
+    candidates: dict[int, list[str]] = field(default_factory=dict)  # by position in `turns`, where the file has them
 
     def own_turns(self) -> Iterator[tuple[list[str], str]]:
         """Each turn of the persona's, with the history before it."""
@@ -81,11 +82,34 @@ def read_convai2(path: Path) -> list[Dialogue]:
         if text.startswith("your persona: "):
             dialogues[-1].persona.append(text.removeprefix("your persona: "))
         elif not text.startswith("partner's persona: "):
-            partner, own, *_ = text.split("\t")
+            partner, own, *more = text.split("\t")
             dialogues[-1].turns += [partner, own]
+            if len(more) > 1 and more[1].strip():
+                dialogues[-1].candidates[len(dialogues[-1].turns) - 1] = more[1].strip().split("|")
 
     _parse_lines(path, parse, "a line number, then a persona line or two turns with a tab between them")
     return dialogues
+
+
+def read_empathetic(path: Path) -> list[Dialogue]:
+    """The emotion stands as the persona, and the listener as the one who has it. The files use no quoting."""
+    dialogues: dict[str, Dialogue] = {}
+
+    def unescaped(text: str) -> str:
+        return text.replace("_comma_", ",").replace("_pipe_", "|").strip()
+
+    def parse(line: str) -> None:
+        conversation, number, emotion, _, _, utterance, _, _, *more = line.split(",")
+        if conversation.lower() == "conv_id":
+            return
+        int(number)
+        dialogue = dialogues.setdefault(conversation, Dialogue([f"{emotion}."]))
+        if more and more[0].strip():
+            dialogue.candidates[len(dialogue.turns)] = [unescaped(one) for one in more[0].split("|")]
+        dialogue.turns.append(unescaped(utterance))
+
+    _parse_lines(path, parse, "conv_id, utterance_idx, context, prompt, speaker_idx, utterance, selfeval and tags")
+    return list(dialogues.values())
 
 
 def read_ranking_set(folder: Path) -> list[RankingInstance]:
@@ -132,7 +156,7 @@ def _read(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except (OSError, UnicodeError) as error:
-        raise EngineError(f"Cannot read {path} ({error}). docs/judge.md lists what --data must hold.") from error
+        raise EngineError(f"Cannot read {path} ({error}). docs/data.md lists what --data must hold.") from error
 
 
 def _parse_lines(path: Path, parse: Callable[[str], T], expected: str) -> list[T]:
@@ -158,15 +182,26 @@ class DataFolder:
     def decode(self) -> list[LabelledPair]:
         return read_decode_pairs(self.root / "decode_pairs" / "contradiction_df.tsv")
 
-    def convai2(self, split: str) -> list[Dialogue]:
-        official = self.root / "convai2" / f"{split}_self_original_no_cands.txt"
+    def convai2(self, split: str, *, candidates: bool = False) -> list[Dialogue]:
+        official = self._folder("convai2", "*_self_original*") / f"{split}_self_original_no_cands.txt"
+        if (full := official.with_name(f"{split}_self_original.txt")).exists() and (
+            candidates or not official.exists()
+        ):
+            return read_convai2(full)
         return read_convai2(min(official.parent.glob(f"{split}*_self_original_no_cands.txt"), default=official))
 
+    def empathetic(self, split: str) -> list[Dialogue]:
+        return read_empathetic(self._folder("empatheticdialogues", "*.csv") / f"{split}.csv")
+
     def ranking_set(self) -> list[RankingInstance]:
-        return read_ranking_set(self.root / "dnli_eval")
+        return read_ranking_set(self._folder("dnli_eval", "valid_*.jsonl"))
 
     def rgm(self) -> list[RatedReply]:
         return read_rgm(self.root / "rgm" / "indomain_test.jsonl")
 
     def grade(self) -> list[RatedReply]:
         return read_grade(self.root / "grade" / "human_judgement.json")
+
+    def _folder(self, name: str, files: str) -> Path:
+        """A command that reads one corpus may be given that corpus's own folder."""
+        return self.root / name if (self.root / name).exists() or not any(self.root.glob(files)) else self.root

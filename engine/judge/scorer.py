@@ -18,6 +18,13 @@ def utterance_entailment(general: Nli, requests: Sequence[ScoreRequest]) -> list
     return [(sum(islice(signs, len(own))), len(own)) for own in pairs]
 
 
+def consistency(judge: ConflictFinder, cases: Sequence[Case]) -> list[int]:
+    """C: the sum over facts of +1, 0 or -1 (self-consciousness paper, section 5.2)."""
+    pairs = [[(fact.text, " ".join(case.statements)) for fact in case.sources if case.statements] for case in cases]
+    signs = iter(polarity(judge.gated([pair for own in pairs for pair in own])).tolist())
+    return [sum(islice(signs, len(own))) for own in pairs]
+
+
 class Scorer:
     def __init__(self, judge: ConflictFinder, general: Nli, second: ConflictFinder) -> None:
         self._judge = judge
@@ -33,7 +40,7 @@ class Scorer:
             cases,
             self._judge.worst(cases),
             self._second.worst(on_facts),
-            self._c(on_facts),
+            consistency(self._judge, on_facts),
             utterance_entailment(self._general, requests),
             strict=True,
         )
@@ -53,12 +60,6 @@ class Scorer:
                 )
             )
         return scores
-
-    def _c(self, cases: list[Case]) -> list[int]:
-        """The sum over facts of +1, 0 or -1 (self-consciousness paper, section 5.2)."""
-        pairs = [[(fact.text, " ".join(case.statements)) for fact in case.sources if case.statements] for case in cases]
-        signs = iter(polarity(self._judge.gated([pair for own in pairs for pair in own])).tolist())
-        return [sum(islice(signs, len(own))) for own in pairs]
 
     def _sentence(self, source: Source, case: Case) -> str:
         """An earlier turn is read whole. This names the sentence in it that conflicts most."""

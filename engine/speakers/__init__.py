@@ -9,11 +9,11 @@ if TYPE_CHECKING:
     from engine.devices import Placement
     from engine.speakers.protocol import Speaker
 
-KINDS = {"chat": "ChatSpeaker", "blender": "BlenderSpeaker"}  # module and class, imported when first used
+# Module and class, imported when first used.
+KINDS = {"chat": "chat.ChatSpeaker", "blender": "blender.BlenderSpeaker", "ua-cvae": "ua_cvae.UaCvaeSpeaker"}
 
 
 def load_speaker(settings: SpeakerSettings, shared: EngineSettings, placement: "Placement") -> "Speaker":
-    speaker: Speaker = getattr(import_module(f"{__name__}.{settings.kind}"), KINDS[settings.kind])(
-        settings, shared, placement
-    )
+    module, name = KINDS[settings.kind].split(".")
+    speaker: Speaker = getattr(import_module(f"{__name__}.{module}"), name)(settings, shared, placement)
     return speaker

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModelForSeq2SeqLM
 
 from engine.devices import Placement
@@ -14,6 +15,7 @@ from engine.hub import load_model, load_tokenizer
 from engine.settings import EngineSettings, SpeakerSettings
 from engine.speakers.plain_text import PlainText
 from engine.speakers.protocol import Context
+from engine.speakers.reply_tree import ReplyTree
 from engine.text import sentence_case, tidy
 
 UNSTATED_POSITIONS = 512  # T5's positions are relative; this is the length it was trained on
@@ -66,7 +68,11 @@ class BlenderSpeaker:
         turns = self._most(len(earlier), lambda count: [*persona, *earlier[len(earlier) - count :], message])
         return self._encode([*persona[:kept], *earlier[len(earlier) - turns :], message])
 
-    def open(self, prompts: Sequence[Sequence[int]]) -> tuple[_Rows, Tensor]:
+    def encode(self, reply: str) -> list[int]:
+        tokens = self._text.encode(self._format.opening + self._line(reply))
+        return [*tokens[: self._positions - 1], self._tokenizer.eos_token_id]
+
+    def open(self, prompts: Sequence[Sequence[int]], seed: int) -> tuple[_Rows, Tensor]:
         inputs = self._tokenizer.pad({"input_ids": list(map(list, prompts))}, return_tensors="pt", verbose=False)
         inputs = inputs.to(self._model.device)
         rows = _Rows(self._model.get_encoder()(**inputs), inputs["attention_mask"])
@@ -74,6 +80,18 @@ class BlenderSpeaker:
 
     def step(self, batch: Sequence[_Rows], tokens: Sequence[int]) -> list[Tensor]:
         return [self._feed(rows, token) for rows, token in zip(batch, tokens, strict=True)]
+
+    def read(self, prompt: Sequence[int], tree: ReplyTree, seed: int) -> Tensor:
+        device, start = self._model.device, self._model.generation_config.decoder_start_token_id
+        encoded = self._model.get_encoder()(input_ids=torch.tensor([prompt], device=device)).last_hidden_state
+        fed = pad_sequence([torch.tensor([start, *reply[:-1]]) for reply in tree.replies], batch_first=True).to(device)
+        output = self._model(
+            encoder_outputs=(encoded.expand(len(fed), -1, -1),), decoder_input_ids=fed, use_cache=False
+        )
+        return tree.gathered(output.logits)
+
+    def uncertainty(self, rows: _Rows) -> None:
+        return None
 
     def close(self, rows: _Rows) -> None:
         rows.cache = None

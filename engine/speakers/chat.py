@@ -16,7 +16,8 @@ from engine.settings import DEFAULT_MODELS, EngineSettings, SpeakerSettings
 from engine.speakers.chat_prompt import ChatPrompt
 from engine.speakers.prefix_cache import PrefixCache
 from engine.speakers.protocol import Context
-from engine.speakers.torch_runtime import load_torch_runtime
+from engine.speakers.reply_tree import ReplyTree
+from engine.speakers.torch_runtime import AttentionRuntime, load_torch_runtime
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +49,7 @@ class ChatSpeaker:
         window = min(settings.context_tokens, positions)
         self._tokenizer = load_tokenizer(model)
         self._prompt = ChatPrompt(self._tokenizer, window - settings.max_tokens)
+        self._longest = settings.max_tokens
         self.stop_tokens = _stop_tokens(locate(model), self._tokenizer)
         self.banned_tokens = self._prompt.text.control_tokens - self.stop_tokens
         self._cache = PrefixCache(shared.cache_megabytes * 2**20)
@@ -57,7 +59,11 @@ class ChatSpeaker:
     def render(self, context: Context) -> list[int]:
         return self._prompt.render(context)
 
-    def open(self, prompts: Sequence[Sequence[int]]) -> tuple[list[Any], Tensor]:
+    def encode(self, reply: str) -> list[int]:
+        text = self._prompt.text
+        return [*text.encode(text.defuse(reply))[: self._longest - 1], self._tokenizer.eos_token_id]
+
+    def open(self, prompts: Sequence[Sequence[int]], seed: int) -> tuple[list[Any], Tensor]:
         rows, logits = [], []
         try:
             for prompt in prompts:
@@ -76,6 +82,19 @@ class ChatSpeaker:
         fed = [token for rows, token in zip(batch, tokens, strict=True) for _ in rows]
         logits = self._runtime.step([row for rows in batch for row in rows], fed)
         return list(logits.split([len(rows) for rows in batch]))
+
+    def read(self, prompt: Sequence[int], tree: ReplyTree, seed: int) -> Tensor:
+        if isinstance(self._runtime, AttentionRuntime) and self._runtime.reads_trees:
+            return self._runtime.read(prompt, tree)
+        alone = []
+        for reply in tree.replies:
+            rows, first = self.open([prompt], seed)
+            alone.append(torch.cat([first, *(self.step([rows], [token])[0] for token in reply[:-1])]))
+            self.close(rows)
+        return tree.gathered(alone)
+
+    def uncertainty(self, rows: list[Any]) -> None:
+        return None
 
     def close(self, rows: list[Any]) -> None:
         for row in reversed(rows):

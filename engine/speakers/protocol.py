@@ -7,6 +7,7 @@ from typing import Any, Protocol
 from torch import Tensor
 
 from engine.api import Turn
+from engine.speakers.reply_tree import ReplyTree
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,20 @@ class Speaker(Protocol):
     def render(self, context: Context) -> list[int]:
         """A prompt that leaves room for the reply. Old history is dropped first, and the persona last."""
 
-    def open(self, prompts: Sequence[Sequence[int]]) -> tuple[Any, Tensor]:
-        """New rows, and their first logits [prompts, vocabulary]."""
+    def encode(self, reply: str) -> list[int]:
+        """A reply as this speaker would write it, with its stop token."""
+
+    def open(self, prompts: Sequence[Sequence[int]], seed: int) -> tuple[Any, Tensor]:
+        """New rows, and their first logits [prompts, vocabulary]. `seed` is for a speaker that draws a latent."""
 
     def step(self, batch: Sequence[Any], tokens: Sequence[int]) -> list[Tensor]:
         """Feed each reply's token to all of its rows. `batch` is every open reply. Returns the next logits of each."""
+
+    def read(self, prompt: Sequence[int], tree: ReplyTree, seed: int) -> Tensor:
+        """The logits at every node of replies that are already written, [nodes, vocabulary]. No row may be open."""
+
+    def uncertainty(self, rows: Any) -> float | None:
+        """How open the speaker finds its first prompt, if it has such a measure."""
 
     def close(self, rows: Any) -> None: ...
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from transformers import AutoModelForCausalLM, DynamicCache
 from engine.adapters import merge_adapter
 from engine.devices import Placement
 from engine.hub import load_model
+from engine.speakers.reply_tree import ReplyTree
 
 
 @dataclass(eq=False)
@@ -21,27 +23,29 @@ class _Row:
 
 
 class AttentionRuntime:
-    """All rows step as one left-padded batch, which is put together anew when a row joins or leaves."""
+    """All rows step as one left-padded batch, which is put together anew when a row joins or leaves.
+
+    Tokens are ids, or a tensor of input embeddings.
+    """
 
     def __init__(self, model: Any) -> None:
         self._model = model
         self._rows: list[_Row] = []
         self._batch: Any = None
 
-    def prefill(self, past: list[Tensor], tokens: Sequence[int]) -> tuple[_Row, Tensor, Tensor]:
+    def prefill(self, past: list[Tensor], tokens: Sequence[int] | Tensor) -> tuple[_Row, Tensor, Tensor]:
         cache = _cache_of(torch.cat(past, dim=-2).unsqueeze(2)) if past else DynamicCache()
-        ids = torch.tensor([tokens], device=self._model.device)
-        logits = self._model(input_ids=ids, cache=cache, use_cache=True, logits_to_keep=1).logits[0, -1]
+        logits = self._model(**self._inputs(tokens, 0), cache=cache, use_cache=True, logits_to_keep=1).logits[0, -1]
         states = _states_of(cache, row=0, length=cache.get_seq_length())
         return _Row(states.shape[-2], states), logits, states
 
-    def step(self, rows: Sequence[_Row], tokens: Sequence[int]) -> Tensor:
+    def step(self, rows: Sequence[_Row], tokens: Sequence[int] | Tensor) -> Tensor:
         if list(rows) != self._rows:
             self._collate(list(rows))
         lengths = torch.tensor([[row.length] for row in rows], device=self._model.device)
         width = self._batch.get_seq_length()
         logits: Tensor = self._model(
-            input_ids=torch.tensor(tokens, device=lengths.device)[:, None],
+            **self._inputs(tokens, 1),
             attention_mask=torch.arange(width + 1, device=lengths.device) >= width - lengths,
             position_ids=lengths,
             cache=self._batch,
@@ -55,6 +59,22 @@ class AttentionRuntime:
         row.length = 0
         if not any(other.length for other in self._rows):
             self._rows, self._batch = [], None
+
+    def read(self, prompt: Sequence[int], tree: ReplyTree) -> Tensor:
+        ids, positions, visible = tree.behind(prompt, self._model.device)
+        return self._model(  # type: ignore[no-any-return]
+            input_ids=ids, position_ids=positions, attention_mask=visible, logits_to_keep=len(tree), use_cache=False
+        ).logits[0]
+
+    @cached_property
+    def reads_trees(self) -> bool:
+        """A tree's mask would replace a sliding window's."""
+        return not any(layer.is_sliding for layer in DynamicCache(config=self._model.config).layers)
+
+    def _inputs(self, tokens: Sequence[int] | Tensor, new_axis: int) -> dict[str, Tensor]:
+        if isinstance(tokens, Tensor):
+            return {"inputs_embeds": tokens.unsqueeze(new_axis)}
+        return {"input_ids": torch.tensor(tokens, device=self._model.device).unsqueeze(new_axis)}
 
     def _collate(self, rows: list[_Row]) -> None:
         width = max(row.length for row in rows)

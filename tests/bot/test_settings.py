@@ -21,6 +21,7 @@ def test_the_environment_outranks_dotenv_which_outranks_the_file(monkeypatch):
     )
     monkeypatch.setenv("STAYTRUE_ENGINES__CHAT__ALPHA", "4")
     monkeypatch.setenv("STAYTRUE_ENGINES__MY_BIG__WORLDS", "5")
+    monkeypatch.setenv("STAYTRUE_ENGINES__UA_CVAE__WORLDS", "6")
     monkeypatch.setenv("STAYTRUE_TELEGRAM__OWNERS", "[1, 2]")
     settings = loaded(
         "\ufeff[Engines.chat]\r\nalpha = 1\r\nbeta = 1\r\nWorlds = 2\r\n[engines.my-big]\r\n[discord]\r\nowners = 7"
@@ -28,6 +29,7 @@ def test_the_environment_outranks_dotenv_which_outranks_the_file(monkeypatch):
     chat = settings.engines["chat"]
     assert (chat.alpha, chat.beta, chat.worlds, settings.engines["my-big"].worlds) == (4, 3, 2, 5)
     assert settings.engines["blender"].source == "facebook/blenderbot_small-90M"
+    assert (settings.engines["ua-cvae"].kind, settings.engines["ua-cvae"].worlds) == ("ua-cvae", 6)
     assert settings.owners == {"telegram:1", "telegram:2", "discord:7"}
     assert load_config().tokens == {"telegram": "1:abc"}
     assert "abc" not in repr(load_config())

@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
@@ -29,17 +30,19 @@ def worlds(history):
     return [Context("Ada", facts, history) for facts in PERSONAS]
 
 
+def next_logits(model, prompt, reply):
+    if model.config.is_encoder_decoder:
+        started = torch.tensor([[model.generation_config.decoder_start_token_id, *reply]])
+        return model(torch.tensor([prompt]), decoder_input_ids=started).logits[0, -1]
+    return model(torch.tensor([prompt + reply]), logits_to_keep=1).logits[0, -1]
+
+
 @torch.inference_mode()
-def naive(model, speaker, history, settings):
+def naive(logits, speaker, history, settings):
     prompts = [speaker.render(world) for world in worlds(history)]
     prior, reply = torch.full((3,), 1 / 3, dtype=torch.float64), []
     while len(reply) < settings.max_tokens:
-        if model.config.is_encoder_decoder:
-            started = torch.tensor([[model.generation_config.decoder_start_token_id, *reply]])
-            outputs = [model(torch.tensor([prompt]), decoder_input_ids=started) for prompt in prompts]
-        else:
-            outputs = [model(torch.tensor([prompt + reply]), logits_to_keep=1) for prompt in prompts]
-        s0 = torch.stack([output.logits[0, -1].double().softmax(0) for output in outputs])
+        s0 = torch.stack([logits(prompt, reply).double().softmax(0) for prompt in prompts])
         listener = s0**settings.beta * prior[:, None]
         listener /= listener.sum(0)
         s1 = listener[0] ** settings.alpha * s0[0]
@@ -75,7 +78,7 @@ async def test_batched_and_cached_equals_naive(kind, model, tmp_path, monkeypatc
     drafts = await asyncio.gather(*(batcher.draft(worlds(history), chosen, 0) for history, chosen in asked))
     reference = load_model(AutoModelForCausalLM if kind == "chat" else AutoModelForSeq2SeqLM, name, EXACT)
     for draft, (history, chosen) in zip(drafts, asked, strict=True):
-        tokens, beliefs = zip(*naive(reference, speaker, history, chosen), strict=True)
+        tokens, beliefs = zip(*naive(partial(next_logits, reference), speaker, history, chosen), strict=True)
         assert draft.tokens == tokens
         assert draft.confidence == pytest.approx(beliefs[-1], abs=1e-3)
 
@@ -91,8 +94,8 @@ def test_the_8_bit_path_is_close_to_fp32_whether_cold_cached_batched_or_evicted(
 
     def distributions(speaker, beside=None):
         """`beside` is another chat, which came first and leaves after one step."""
-        batch = [speaker.open(beside)[0]] if beside else []
-        rows, first = speaker.open(prompts)
+        batch = [speaker.open(beside, 0)[0]] if beside else []
+        rows, first = speaker.open(prompts, 0)
         second = speaker.step([*batch, rows], [*[99] * len(batch), 57])[-1]
         if beside:
             speaker.close(batch[0])

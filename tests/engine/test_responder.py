@@ -5,7 +5,6 @@ from dataclasses import replace
 import pytest
 
 from engine.api import Character, Memory, ReplyRequest, Turn
-from engine.distractors import RandomSelector, bundled_personas
 from engine.local import LocalEngine
 from engine.settings import EngineSettings, SpeakerSettings
 from tests.fakes.speaker import ScriptedSpeaker
@@ -103,10 +102,15 @@ async def test_one_users_correction_leaves_anothers_memory(ask):
     assert (await ask("I live in Tokyo now.", sender="sam", memories=memories)).replaced == memories[:1]
 
 
-def test_distractors_hold_still_in_a_conversation_and_are_never_the_speaker():
-    request = ReplyRequest("chat", ADA, (Turn("Hi."),), conversation=7)
-    chosen = RandomSelector().select(request, 2)
-    assert chosen == RandomSelector().select(replace(request, history=(Turn("Bye."),)), 2)
-    assert chosen != RandomSelector().select(replace(request, conversation=8), 2)
-    as_one_of_them = replace(request, character=Character("Twin", chosen[0]))
-    assert chosen[0] not in RandomSelector().select(as_one_of_them, len(bundled_personas()))
+@pytest.mark.parametrize("recall", [True, False])
+@pytest.mark.parametrize("changes", [{"distractors": "memory"}, {"distractors": "nearest"}, {"listener": "context"}])
+async def test_every_world_keeps_its_prefix_from_turn_to_turn(changes, recall, ask, speaker, monkeypatch):
+    rendered, render = [], speaker.render
+    monkeypatch.setattr(speaker, "render", lambda context: rendered.append(context) or render(context))
+    settings = SpeakerSettings(recall=recall, guard=False, premise_check=False, **changes)
+    opening = (Turn("Hi."), Turn("Good day.", own=True), Turn("Have you been on a boat?"))
+    later = (*opening, Turn("Never.", own=True), Turn("What is your dog called?"))
+    for history in (opening, later):
+        await ask("", settings=settings, history=history)
+    assert len(set(rendered)) == 6
+    assert [(one.facts, one.history) for one in rendered[:3]] == [(one.facts, one.history[:3]) for one in rendered[3:]]

@@ -7,6 +7,9 @@ import torch
 import transformers as tf
 from tokenizers.pre_tokenizers import ByteLevel
 
+from engine.cvae.config import CvaeConfig
+from engine.cvae.files import save_cvae
+from engine.cvae.model import Cvae
 from engine.hub import load_tokenizer
 from tests.conftest import SMALL_MODEL
 
@@ -50,9 +53,30 @@ def causal(folder, config_class, **extra):
     return saved(folder, tf.AutoModelForCausalLM.from_config, config, tokenizer)
 
 
+def llama(folder):
+    return causal(folder, tf.LlamaConfig)
+
+
 def sliding_window(folder):
     return causal(folder, tf.MistralConfig, sliding_window=16)
 
 
 def with_convolutions(folder):
     return causal(folder, tf.Lfm2Config, layer_types=["conv", "full_attention"])
+
+
+def gpt2(folder, width=32):
+    pieces = [*sorted(ByteLevel.alphabet()), "<|endoftext|>"]
+    tokenizer = tf.GPT2Tokenizer(vocab={piece: index for index, piece in enumerate(pieces)}, merges=[])
+    ends = {"bos_token_id": len(pieces) - 1, "eos_token_id": len(pieces) - 1}
+    config = tf.GPT2Config(vocab_size=len(pieces), n_embd=width, n_layer=2, n_head=2, initializer_range=0.1, **ends)
+    return saved(folder, tf.GPT2LMHeadModel, config, tokenizer)
+
+
+def ua_cvae(folder):
+    """Untrained, with a latent and token types that are large enough to change what it says."""
+    model = Cvae(CvaeConfig(base=gpt2(folder / "base"), latent_width=4, inner_width=6), "cpu")
+    for weight in (model.token_types, *model.latent.parameters()):
+        torch.nn.init.normal_(weight, std=0.2)
+    save_cvae(model, {}, folder / "tiny.safetensors")
+    return str(folder / "tiny.safetensors")

@@ -20,6 +20,7 @@ class ScriptedSpeaker:
     blocks_context = False
     stop_tokens = frozenset([STOP])
     banned_tokens = frozenset()
+    unsure = None
 
     def __init__(self, script=echo):
         self.script = script
@@ -39,7 +40,7 @@ class ScriptedSpeaker:
         self._rendered[prompt := next(self._prompts)] = context
         return [prompt]
 
-    def open(self, prompts):
+    def open(self, prompts, seed):
         self.contexts.append(context := self._rendered[prompts[0][0]])
         self.may_speak.wait()
         words = self.script(context).split(" ")
@@ -52,6 +53,9 @@ class ScriptedSpeaker:
 
     def step(self, batch, tokens):
         return [self._logits(rows) for rows in batch]
+
+    def uncertainty(self, rows):
+        return self.unsure
 
     def close(self, rows):
         self.open_rows -= 1

@@ -9,8 +9,9 @@ from bot.personas.library import find, persona_of, revise
 from bot.reports.building import build_report
 from bot.reports.days import start_of
 from bot.reports.jobs import Jobs
-from bot.reports.page import headline
+from bot.reports.page import headline, render_page
 from bot.reports.scoring import score_pending
+from storage.figures import Uncertainty
 from storage.replies import NewReply, Scores
 from tests.bot.conftest import ADMIN, ALICE, BOB, OWNER, on_both
 from tests.fakes.server import until
@@ -65,6 +66,17 @@ async def test_a_planted_day_reaches_the_owner(bot):
     assert "<script>" not in page
     assert "&lt;script&gt;" in page
     assert (await today(bot)).total.scored == 7
+
+
+@on_both
+async def test_an_engines_uncertainty_reaches_the_report(bot):
+    await bot.send(ALICE, "Hi.")
+    assert "Uncertainty" not in render_page(await today(bot))
+    for bot.speaker.unsure in (0.5, 1.0):
+        await bot.send(ALICE, "Hi.")
+    report = await today(bot)
+    assert report.uncertainty == {"Odile": Uncertainty(replies=2, mean=0.75, highest=1.0, mean_of_slips=None)}
+    assert "0.750" in render_page(report)
 
 
 async def test_private_chats_are_quoted_only_where_the_owner_allows(bot, home):

@@ -1,0 +1,53 @@
+"""The methods of the self-consciousness paper, by the names that `--method` takes. Importing it loads no torch."""
+
+import math
+import re
+from dataclasses import dataclass, replace
+from typing import Any, get_args
+
+from engine.errors import EngineError
+from engine.settings import PriorUpdate, SelectorName
+
+RANKING_ALPHA, RANKING_BETA = 8.0, 1.0
+SWEPT_ALPHAS, SWEPT_BETAS = (1, 2, 4, 8), (0.5, 1, 2)
+FORM = "S0 or S1; then +DM, +nearest, +farthest or +context; then +NLI; then :alpha=A, :beta=B or :prior=L1"
+
+_NAME = re.compile(r"(?:s0|(?P<s1>s1)(?:\+(?P<source>dm|nearest|farthest|context))?)(?P<nli>\+nli)?")
+_SELECTORS: dict[str | None, SelectorName] = {"dm": "memory", "nearest": "nearest", "farthest": "farthest"}
+_PRIORS = {name.lower(): name for name in get_args(PriorUpdate)}
+
+
+@dataclass(frozen=True)
+class Method:
+    worlds: int = 1
+    selector: SelectorName = "random"
+    on_context: bool = False
+    alpha: float = RANKING_ALPHA
+    beta: float = RANKING_BETA
+    prior: PriorUpdate = "L0"
+    nli: bool = False
+
+
+def parse_method(typed: str) -> Method:
+    name, *options = "".join(typed.lower().split()).split(":")
+    try:
+        if not (match := _NAME.fullmatch(name)) or (options and not match["s1"]):
+            raise ValueError
+        source = match["source"]
+        method = Method(3 if match["s1"] else 1, _SELECTORS.get(source, "random"), source == "context")
+        return replace(method, nli=bool(match["nli"]), **dict(map(_option, options)))
+    except (ValueError, KeyError):
+        raise EngineError(f'There is no method "{typed}". A method is {FORM}.') from None
+
+
+def swept(alpha: float, beta: float) -> str:
+    return f"S1:alpha={alpha}:beta={beta}"
+
+
+def _option(text: str) -> tuple[str, Any]:
+    key, value = text.split("=")
+    if key == "prior":
+        return key, _PRIORS[value]
+    if key not in ("alpha", "beta") or not 0 <= float(value) < math.inf:
+        raise ValueError
+    return key, float(value)

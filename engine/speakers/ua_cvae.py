@@ -1,0 +1,99 @@
+"""A UA-CVAE, or one of its baselines, as a speaker. z_u changes every embedding, so no cache outlives a turn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from engine.cvae.files import load_cvae
+from engine.cvae.layout import split
+from engine.devices import Placement
+from engine.settings import EngineSettings, SpeakerSettings
+from engine.speakers.protocol import Context
+from engine.speakers.reply_tree import ReplyTree
+from engine.speakers.torch_runtime import AttentionRuntime
+from engine.text import sentence_case
+
+NAMES = {"c": "UA-CVAE(C)", "m": "UA-CVAE(M)", "cvae": "CVAE", "gpt2": "GPT-2"}
+
+
+@dataclass(frozen=True)
+class _Rows:
+    rows: list[Any]
+    z_u: Tensor  # [rows, width]
+    uncertainty: float | None
+
+
+class UaCvaeSpeaker:
+    keeps_prefix = False
+    blocks_context = False
+
+    def __init__(self, settings: SpeakerSettings, shared: EngineSettings, placement: Placement) -> None:
+        self.model = load_cvae(settings.source, placement.device)
+        self._layout = self.model.layout
+        self._runtime = AttentionRuntime(self.model.gpt2)
+        self._positions = self.model.gpt2.config.n_positions
+        config = self.model.config
+        self.description = f"{NAMES[config.variant]} ({settings.source}) on torch ({placement.device}, float32)"
+        self.stop_tokens = frozenset([self._layout.end])
+        self.banned_tokens = self._layout.text.control_tokens
+
+    def render(self, context: Context) -> list[int]:
+        return self._layout.prompt(dict.fromkeys((*context.recalled, *context.facts)), context.history)
+
+    def encode(self, reply: str) -> list[int]:
+        return self._layout.reply(reply)
+
+    def open(self, prompts: Sequence[Sequence[int]], seed: int) -> tuple[_Rows, Tensor]:
+        z_u, uncertainty = self._latents(prompts, seed)
+        opened = [
+            self._runtime.prefill([], self.model.inputs(self.model.padded([prompt]), own[None])[0])
+            for prompt, own in zip(prompts, z_u, strict=True)
+        ]
+        return _Rows([row for row, _, _ in opened], z_u, uncertainty), torch.stack([first for _, first, _ in opened])
+
+    def step(self, batch: Sequence[_Rows], tokens: Sequence[int]) -> list[Tensor]:
+        fed = [[token] for reply, token in zip(batch, tokens, strict=True) for _ in reply.rows]
+        embedded = self.model.inputs(self.model.padded(fed), torch.cat([reply.z_u for reply in batch]))
+        rows = [row for reply in batch for row in reply.rows]
+        logits = self._runtime.step(rows, embedded[:, 0])
+        for row, own in zip(rows, logits, strict=True):
+            if row.length >= self._positions:  # the decoder has no position for another token
+                own[self._layout.end] = own.max() + 100
+        return list(logits.split([len(reply.rows) for reply in batch]))
+
+    def read(self, prompt: Sequence[int], tree: ReplyTree, seed: int) -> Tensor:
+        ids, positions, visible = tree.behind(prompt, self.model.gpt2.device)
+        embedded = self.model.inputs(ids, self._latents([prompt], seed)[0])
+        return self.model.gpt2(  # type: ignore[no-any-return]
+            inputs_embeds=embedded,
+            position_ids=positions,
+            attention_mask=visible,
+            logits_to_keep=len(tree),
+            use_cache=False,
+        ).logits[0]
+
+    def uncertainty(self, rows: _Rows) -> float | None:
+        return rows.uncertainty
+
+    def close(self, rows: _Rows) -> None:
+        for row in rows.rows:
+            self._runtime.release(row)
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return sentence_case(self._layout.tokenizer.decode(tokens, skip_special_tokens=True))
+
+    def forget(self) -> None:
+        """Nothing outlives a turn."""
+
+    def _latents(self, prompts: Sequence[Sequence[int]], seed: int) -> tuple[Tensor, float | None]:
+        """z_u for each world, and the mean variance of the first one's prior."""
+        if (latent := self.model.latent) is None:
+            return torch.zeros_like(self.model.token_types[0]).expand(len(prompts), -1), None
+        parts = zip(*map(split, prompts), strict=True)
+        prior = latent.prior(torch.stack([self.model.embed(column) for column in parts], dim=1))
+        # Every world gets the same noise, so that the listener compares personas and not luck.
+        noise = torch.randn(prior.mean.shape[1], generator=torch.Generator().manual_seed(seed)).to(prior.mean.device)
+        return latent.z_u(prior, noise), float(prior.log_variance[0].exp().mean())

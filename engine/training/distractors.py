@@ -1,0 +1,90 @@
+"""`staytrue train distractors`: labels contexts, and then trains the memory and its query network."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from tqdm import tqdm
+
+from engine.devices import Placement
+from engine.distractors.bundled import bundled_personas
+from engine.distractors.learned import QueryNetwork, save_memory
+from engine.distractors.memory import DistractorMemory
+from engine.embedder import Embedder
+from engine.errors import EngineError
+from engine.evaluation.corpora import Dialogue
+from engine.journal import Journal, identity
+from engine.settings import EngineSettings, SpeakerSettings
+from engine.speakers import load_speaker
+from engine.training.distractor_labels import Trial, best_distractor, trials
+from engine.training.loop import Run, adapter_factors, add_adapter, optimise, trainable
+
+ADAPTED, RANK = r".*\.(query|value|q_lin|v_lin)", 8
+BATCH, EPOCHS, LEARNING_RATE = 16, 3, 3e-4
+
+Labelled = tuple[Trial, int]
+
+
+@dataclass(frozen=True)
+class MemoryRecipe:
+    contexts: int
+    distractors: int  # tried for each context
+    encoder: str
+    slots: int
+    k: int
+    seed: int
+
+
+def train_distractors(
+    dialogues: Sequence[Dialogue], labeller: SpeakerSettings, recipe: MemoryRecipe, out: Path, placement: Placement
+) -> Path:
+    network = QueryNetwork(recipe.encoder, placement.device)  # first, so that a wrong name fails before the long part
+    return train_memory(_labelled(dialogues, labeller, recipe, out, placement), network, recipe, out)
+
+
+def _labelled(
+    dialogues: Sequence[Dialogue], labeller: SpeakerSettings, recipe: MemoryRecipe, out: Path, placement: Placement
+) -> list[Labelled]:
+    chosen = list(trials(dialogues, Embedder(placement), recipe.contexts, recipe.distractors, recipe.seed))
+    if not chosen:
+        raise EngineError("No reply in the corpus is about its speaker's persona, so there is nothing to label.")
+    speaker = load_speaker(labeller.model_copy(update={"runtime": "torch"}), EngineSettings(), placement)
+    journal, labelled = Journal(out / "labels.jsonl"), []
+    keys = [identity(labeller.source, labeller.adapter, trial) for trial in chosen]
+    with tqdm(
+        total=len(keys), initial=sum(key in journal for key in keys), desc="Labelling", mininterval=2
+    ) as progress:
+        for key, trial in zip(keys, chosen, strict=True):
+            if key not in journal:
+                journal[key] = best_distractor(trial, speaker)
+                progress.update()
+            labelled.append((trial, journal[key]))
+    return labelled
+
+
+def train_memory(labelled: Sequence[Labelled], network: QueryNetwork, recipe: MemoryRecipe, out: Path) -> Path:
+    memory, rng = DistractorMemory.empty(recipe.slots, network.model.config.hidden_size), random.Random(recipe.seed)
+    rows = [row for _ in range(EPOCHS) for row in rng.sample(labelled, len(labelled))]
+    batches = [rows[start : start + BATCH] for start in range(0, len(rows), BATCH)]
+
+    def loss(batch: Sequence[Labelled]) -> torch.Tensor:
+        queries = network.queries([(trial.item.facts, trial.history) for trial, _ in batch])
+        losses = []
+        for query, (_, label) in zip(queries, batch, strict=True):
+            losses.append(memory.loss(query, label, recipe.k))
+            memory.update(query, label)
+        return torch.stack(losses).mean()
+
+    torch.manual_seed(recipe.seed)
+    add_adapter(network.model, ADAPTED, RANK)
+    weights = trainable(network.model)
+    optimise(
+        Run(out, identity(recipe, batches), weights, lambda _: LEARNING_RATE, recipe.seed, state=vars(memory)),
+        batches,
+        loss,
+    )
+    path = out / "distractors.safetensors"
+    save_memory(path, memory, network.name, adapter_factors(network.model), bundled_personas())
+    return path

@@ -1,0 +1,75 @@
+"""From training to the papers' tables and a chat, on a tiny GPT-2."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from engine.ranking import Candidates
+from tests.bot.cli.test_cli import run, small_and_quick  # noqa: F401
+from tests.engine import tiny_models
+from tests.engine.test_evaluation import EMPATHETIC
+
+JOBS = ("nurse", "pilot", "baker", "farmer")
+CONVAI2 = "".join(f"1 your persona: i am a {job}.\n2 hi\they\n3 your job ?\ti am a {job} .\n" for job in JOBS)
+INSTANCE = {
+    "persona": ["i have a dog ."],
+    "prefix": ["hi", "hello", "any pets ?"],
+    "candidates": {"label": ["a dog ."], "neg": ["i have no dog ."], "similar": ["i own a dog ."], "rand": ["ok"]},
+}
+
+
+@pytest.fixture(autouse=True)
+def corpora(monkeypatch, models, tmp_path):
+    monkeypatch.setattr("engine.evaluation.paper_run.Models", lambda settings: models)
+    monkeypatch.setenv("STAYTRUE_ENGINES__UA_CVAE__MODEL", tiny_models.ua_cvae(tmp_path))
+    monkeypatch.setenv("STAYTRUE_ENGINES__UA_CVAE__MAX_TOKENS", "8")
+    files = {f"{split}_self_original_no_cands.txt": CONVAI2 for split in ("train", "valid")} | {"test.csv": EMPATHETIC}
+    files |= {f"valid_{part}.jsonl": json.dumps(INSTANCE) for part in ("attributes", "havenot", "likedislike")}
+    for name, text in files.items():
+        Path(name).write_text(text)
+
+
+def test_train_a_ua_cvae_then_measure_it(monkeypatch):
+    file = re.search(r"model = '(.+)'", run("train ua-cvae --data . --base base --limit 4"))[1]
+    assert Path(file).with_name("loss.png").read_bytes().startswith(b"\x89PNG")
+    monkeypatch.setenv("STAYTRUE_ENGINES__UA_CVAE__MODEL", file)
+    table = run("eval personachat --data . --engine ua-cvae --limit 3 --method S0 --method S1+NLI")
+    for line in (
+        "Hits@1",
+        "Perplexity",
+        "METEOR",
+        "Distinct-3",
+        "UE",
+        "KL per example",
+        "n = 3",
+        "The file has no cand",
+    ):
+        assert f"\n{line}" in table
+    rows = json.loads(run("eval empathetic --data . --engine ua-cvae --role speaker --skip replies --json"))
+    assert [(row["method"], row["count"], "ue" in row) for row in rows] == [("S0", 1, False), ("S1+context", 1, False)]
+
+
+def test_dnli_gives_the_five_methods_and_resumes(monkeypatch):
+    first = json.loads(run("eval dnli --data . --engine ua-cvae --limit 2 --json"))
+    assert [row["method"] for row in first] == ["S0", "S1", "S1+DM", "S0+NLI", "S1+DM+NLI"]
+    assert all(row["hits"] + row["entail"] + row["contradict"] <= 100 for row in first)
+    assert first[-1]["contradict"] == 0
+
+    read = []
+    monkeypatch.setattr(
+        "engine.evaluation.paper_run.Candidates", lambda *given: read.append(given) or Candidates(*given)
+    )
+    assert "n = 3" in run("eval dnli --data . --engine ua-cvae")
+    assert len(read) == 1
+    assert "S1:alpha=2:beta=0.5" in run("eval dnli --data . --engine ua-cvae --limit 1 --sweep sweep.png")
+    assert Path("sweep.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_train_distractors_then_rank_with_them(monkeypatch):
+    said = run("train distractors --data . --engine ua-cvae --limit 2 --distractors 2")
+    monkeypatch.setenv("STAYTRUE_ENGINES__UA_CVAE__DISTRACTOR_MEMORY", re.search(r"memory = '(.+)'", said)[1])
+    assert "S1+DM" in run("eval dnli --data . --engine ua-cvae --limit 1 --method S1+DM")
+    monkeypatch.setenv("STAYTRUE_ENGINES__UA_CVAE__DISTRACTOR_MEMORY", "tiny.safetensors")
+    assert "not a file from" in run("eval dnli --data . --engine ua-cvae --method S1+DM", fails=True)
