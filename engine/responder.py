@@ -17,7 +17,7 @@ from engine.guard import Check, binding, last_resort
 from engine.models import Models
 from engine.settings import SpeakerSettings
 from engine.speakers.protocol import Context
-from engine.text import sentences
+from engine.text import sentences, with_names
 from engine.worker import Worker
 
 T = TypeVar("T")
@@ -119,8 +119,13 @@ class Responder:
             drawn = self.batcher.draft(worlds, self.settings.model_copy(update=warmer), self._rng.getrandbits(32))
             draft = await self._timed("decode", drawn)
             if text := finish(draft.text, self.request.character.name, others):
-                return replace(draft, text=text)
+                return replace(draft, text=self._with_names(text) if self.batcher.speaker.lower_case else text)
         raise SilenceError("The model twice wrote nothing that could be sent.")
+
+    def _with_names(self, text: str) -> str:
+        character = self.request.character
+        introductions = (f"{opening} {character.name}" for opening in ("I am", "I'm", "My name is"))
+        return with_names(text, (*introductions, *character.facts))
 
     async def _guarded(self, first: str, worlds: Sequence[Context]) -> tuple[str, Outcome, str]:
         """Keeps a draft whose opening was fine, less its bad sentences. Otherwise it draws again."""

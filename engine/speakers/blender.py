@@ -52,6 +52,7 @@ class BlenderSpeaker:
         self._text = PlainText(self._tokenizer)
         config = self._model.config
         self._format = FORMATS.get(config.model_type, Format())
+        self.lower_case = self._format.lower_case
         self._positions = getattr(config, "max_position_embeddings", UNSTATED_POSITIONS)
         self._room = min(settings.context_tokens, self._positions)
         self.description = f"{settings.source} on torch ({placement})"
@@ -98,7 +99,7 @@ class BlenderSpeaker:
 
     def decode(self, tokens: Sequence[int]) -> str:
         text = self._tokenizer.decode(tokens, skip_special_tokens=True).replace("__newln__", " ")
-        return sentence_case(text) if self._format.lower_case else tidy(text)
+        return sentence_case(text) if self.lower_case else tidy(text)
 
     def forget(self) -> None:
         """Nothing outlives a turn."""

@@ -39,6 +39,7 @@ class Runtime(Protocol):
 class ChatSpeaker:
     keeps_prefix = True
     blocks_context = False
+    lower_case = False
 
     def __init__(self, settings: SpeakerSettings, shared: EngineSettings, placement: Placement) -> None:
         model = settings.source

@@ -30,6 +30,7 @@ class Speaker(Protocol):
     description: str
     keeps_prefix: bool  # reuses the work done on a prompt's beginning
     blocks_context: bool  # 3-gram blocking covers the prompt as well as the reply
+    lower_case: bool  # the model writes no capitals, so `decode` cannot tell a name
     stop_tokens: frozenset[int]
     banned_tokens: frozenset[int]
 

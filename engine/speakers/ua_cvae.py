@@ -29,6 +29,7 @@ class _Rows:
 class UaCvaeSpeaker:
     keeps_prefix = False
     blocks_context = False
+    lower_case = True
 
     def __init__(self, settings: SpeakerSettings, shared: EngineSettings, placement: Placement) -> None:
         self.model = load_cvae(settings.source, placement.device)

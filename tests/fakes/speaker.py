@@ -18,6 +18,7 @@ class ScriptedSpeaker:
     description = "a script"
     keeps_prefix = True
     blocks_context = False
+    lower_case = False
     stop_tokens = frozenset([STOP])
     banned_tokens = frozenset()
     unsure = None
