@@ -3,13 +3,23 @@
 import hashlib
 import json
 from contextlib import suppress
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+
+from engine.settings import SpeakerSettings
 
 
 def identity(*parts: object) -> str:
     """A name for work that depends on `parts` alone."""
     return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+def weights_stamp(settings: SpeakerSettings) -> str:
+    """Changes with the release, and when weights that ship or that `settings` names are written anew."""
+    named = (Path(one).expanduser() for one in (settings.model, settings.adapter, settings.distractor_memory) if one)
+    files = [file for path in (Path(__file__).with_name("assets"), *named) for file in (path, *sorted(path.glob("*")))]
+    return identity(version("staytrue"), [file.stat().st_mtime for file in files if file.is_file()])
 
 
 class Journal:
@@ -21,7 +31,7 @@ class Journal:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
         for line in path.read_bytes().splitlines():
-            with suppress(ValueError):
+            with suppress(ValueError, TypeError):
                 self._results |= json.loads(line)
 
     def __contains__(self, key: str) -> bool:

@@ -28,4 +28,4 @@ def plot_sweep(panels: Mapping[str, Mapping[float, Points]], baselines: Mapping[
         for beta, points in lines.items():
             axes.plot(*zip(*points, strict=True), marker="o", label=f"beta {beta}")
     figure.axes[0].legend()
-    figure.savefig(path)
+    figure.savefig(path, format="png")

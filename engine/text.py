@@ -1,8 +1,8 @@
 """Sentences and punctuation of English chat."""
 
 import re
-from collections.abc import Iterable
-from itertools import pairwise
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 
 _TITLES = r"(?<!\b[Mm]r\.)(?<!\b[Mm]s\.)(?<!\b[Dd]r\.)(?<!\b[Ss]t\.)(?<!\b[Mm]rs\.)(?<!\be\.g\.)(?<!\bi\.e\.)"
 _BREAK = re.compile(rf"(?<=[.!?…]){_TITLES} +|(?<=[.!?…][\"”)*]) +|\n")
@@ -41,18 +41,22 @@ def sentence_case(text: str) -> str:
 
 
 def with_names(text: str, sources: Iterable[str]) -> str:
-    """Capitalise names as `sources` do, but only after the same word: "in May" makes no name of "I may"."""
-    names: dict[tuple[str, str], tuple[str, str]] = {}
+    """Capitalise names as `sources` do, but only whole or after the same word: "in May" makes no name of "I may"."""
     for sentence in (one for source in sources for one in sentences(source)):
-        for position, (before, word) in enumerate(pairwise(_WORD.findall(sentence))):
-            if word[0].isupper():
-                names[before.lower(), word.lower()] = (before if position else before.lower(), word)
-    spelt = {}
-    for pair in pairwise(_WORD.finditer(text)):
-        for found, name in zip(pair, names.get((pair[0][0].lower(), pair[1][0].lower()), ()), strict=False):
-            if name[0].isupper():
-                spelt[found.start()] = name
-    return _WORD.sub(lambda found: spelt.get(found.start(), found[0]), text)
+        for phrase in _names(_WORD.findall(sentence)):
+            for found in re.finditer(r"\b(" + r")\W+(".join(phrase) + r")\b", text, re.IGNORECASE):
+                for group, word in enumerate(phrase, start=1):
+                    if word[0].isupper():
+                        text = text[: found.start(group)] + word + text[found.end(group) :]
+    return text
+
+
+def _names(said: list[str]) -> Iterator[list[str]]:
+    """Each run of capitalised words after a sentence's first. A run of one comes with the word before it."""
+    for is_name, run in groupby(range(1, len(said)), lambda place: said[place][0].isupper() and said[place] != "I"):
+        first, *rest = run
+        if is_name:
+            yield said[first : rest[-1] + 1] if rest else [said[first - 1].lower(), said[first]]
 
 
 def words(text: str) -> list[str]:

@@ -19,7 +19,15 @@ from bot.cli.options import (
     seed_option,
 )
 from engine.evaluation.corpora import DataFolder
-from engine.evaluation.methods import FORM, SWEPT_ALPHAS, SWEPT_BETAS, parse_method, swept
+from engine.evaluation.methods import (
+    DIALOGUE_ALPHA,
+    DIALOGUE_BETA,
+    FORM,
+    SWEPT_ALPHAS,
+    SWEPT_BETAS,
+    parse_method,
+    swept,
+)
 
 if TYPE_CHECKING:
     from engine.evaluation.items import Item
@@ -69,7 +77,7 @@ def dnli(
     as_json: bool,
     sweep: Path | None,
 ) -> None:
-    """Rank Dialogue NLI's candidates: Hits@1, Entail@1 and Contradict@1."""
+    """Rank Dialogue NLI's candidates: Hits@1, Entail@1 and Contradict@1. S1 starts from alpha 8, beta 1."""
     if sweep:
         methods = ["S0", *methods, *(swept(*pair) for pair in product(SWEPT_ALPHAS, SWEPT_BETAS))]
     parsed, instances = {name: parse_method(name) for name in methods}, DataFolder(data).ranking_set()
@@ -87,7 +95,7 @@ def dnli(
 @_shared_options("S0", "S1", "S1+DM")
 @skip_option
 def personachat(data: Path, **options: Any) -> None:
-    """Measure replies on ConvAI2's validation set, by the columns of both papers."""
+    """Measure replies on ConvAI2's validation set, by the columns of both papers. S1 starts from alpha 2, beta 0.5."""
     _dialogues(DataFolder(data).convai2("valid", candidates=True), on_persona=True, opener=False, **options)
 
 
@@ -102,7 +110,7 @@ def personachat(data: Path, **options: Any) -> None:
     help="Whose turns: the UA-CVAE paper takes the listener's, and the self-consciousness paper the speaker's.",
 )
 def empathetic(data: Path, role: str, **options: Any) -> None:
-    """Measure replies on EmpatheticDialogues' test set, by the columns of both papers."""
+    """Measure replies on EmpatheticDialogues' test set, as `personachat` does."""
     _dialogues(DataFolder(data).empathetic("test"), on_persona=False, opener=role == "speaker", **options)
 
 
@@ -119,7 +127,7 @@ def _dialogues(
     as_json: bool,
     skip: Sequence[str],
 ) -> None:
-    parsed = {name: parse_method(name) for name in methods}
+    parsed = {name: parse_method(name, DIALOGUE_ALPHA, DIALOGUE_BETA) for name in methods}
     from engine.evaluation.items import CANDIDATES, dialogue_items
     from engine.evaluation.overlap import NO_WORDNET, has_wordnet
     from engine.evaluation.paper_tables import dialogue_columns
@@ -130,7 +138,7 @@ def _dialogues(
         method, parts = parsed[name], [rows]
         if "replies" not in skip and not method.nli:  # it only re-ranks
             parts.append(run.written(items, method, on_persona=on_persona))
-        if "latent" not in skip and method == parse_method("S0"):
+        if "latent" not in skip and method.worlds == 1 and not method.nli:
             parts.append(run.latents(items))
         merged = [{key: value for part in own for key, value in part.items()} for own in zip(*parts, strict=True)]
         table[name] = dialogue_columns(items, merged)

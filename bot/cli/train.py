@@ -97,8 +97,7 @@ def ua_cvae(
     if warm_up is None:  # a smaller --limit asks for a short run
         warm_up = min(limit, usual.warm_up) if limit and limit < (usual.examples or 0) else usual.warm_up
     chosen = replace(usual, warm_up=warm_up, examples=limit or usual.examples, epochs=epochs or usual.epochs)
-    base = str(Path(base).absolute()) if Path(base).is_dir() else base
-    config = CvaeConfig(base=base, variant=variant, corpus=corpus)
+    config = CvaeConfig(base=_from_anywhere(base), variant=variant, corpus=corpus)
     file = CvaeTraining(config, chosen, out, place(settings.engine.device), seed).run(dialogues)
     click.echo(f"The losses are drawn in {file.with_name('loss.png')}.")
     click.echo(f"To use it, set this under [engines.ua-cvae]: model = '{file.absolute()}'")
@@ -134,8 +133,13 @@ def distractors(
     from engine.devices import place
     from engine.training.distractors import MemoryRecipe, train_distractors
 
-    recipe = MemoryRecipe(limit, tried, encoder, slots, neighbours, seed)
+    recipe = MemoryRecipe(limit, tried, _from_anywhere(encoder), slots, neighbours, seed)
     file = train_distractors(dialogues, labeller, recipe, out, place(settings.engine.device))
     click.echo(
         f"To use it, set these under an engine: distractors = 'memory' and distractor_memory = '{file.absolute()}'"
     )
+
+
+def _from_anywhere(model: str) -> str:
+    """A trained file names its base model, and is later opened from other folders."""
+    return str(Path(model).absolute()) if Path(model).is_dir() else model

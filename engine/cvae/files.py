@@ -44,6 +44,8 @@ def load_cvae(source: str, device: str) -> Cvae:
     model = Cvae(_config(path), device)
     tensors, weights = load_file(path, device=device), model.state_dict()
     needed = {name for name in weights if not name.startswith("gpt2.")}
+    adapted = {name[:-2] for name in tensors if name.endswith((".A", ".B"))}
+    needed |= {f"{name}.{side}" for name in adapted for side in "AB"} or set(dict(model.gpt2.named_parameters("gpt2")))
     if missing := sorted(needed - tensors.keys()):
         raise EngineError(f"{path} does not match its own configuration: it lacks {missing[0]}. Train it again.")
     for name in tensors:

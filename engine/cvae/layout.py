@@ -38,7 +38,8 @@ class Layout:
         return [one for turn in history for one in (OWN if turn.own else OTHER, *self._utterance(turn.text))]
 
     def reply(self, text: str) -> list[int]:
-        return [*self._utterance(text), self.end]
+        """A long one loses its end, where a turn that is only read loses its middle."""
+        return [*self.text.encode(self.text.defuse(fold(text)))[: self._config.utterance_tokens], self.end]
 
     def _utterance(self, text: str) -> list[int]:
         return self.text.encode(self._clipped(text))[: self._config.utterance_tokens]

@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, Field
 
 from engine.errors import EngineError
 
@@ -14,6 +16,8 @@ T = TypeVar("T")
 
 DNLI_LABELS = {"positive": "entailment", "neutral": "neutral", "negative": "contradiction"}
 SILENCE = "__SILENCE__"  # ConvAI2's stand-in for the partner's turn when the persona speaks first
+
+_Texts = Annotated[list[str], Field(min_length=1)]
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,12 @@ class RankingInstance:
     contradicting: list[str]
     entailing: list[str]
     neutral: list[str]
+
+
+class _RankingLine(BaseModel):
+    persona: _Texts
+    prefix: _Texts
+    candidates: dict[str, list[str]]
 
 
 @dataclass(frozen=True)
@@ -80,10 +90,10 @@ def read_convai2(path: Path) -> list[Dialogue]:
         if int(number) == 1:
             dialogues.append(Dialogue())
         if text.startswith("your persona: "):
-            dialogues[-1].persona.append(text.removeprefix("your persona: "))
+            dialogues[-1].persona.append(text.removeprefix("your persona: ").strip())
         elif not text.startswith("partner's persona: "):
             partner, own, *more = text.split("\t")
-            dialogues[-1].turns += [partner, own]
+            dialogues[-1].turns += [partner.strip(), own.strip()]
             if len(more) > 1 and more[1].strip():
                 dialogues[-1].candidates[len(dialogues[-1].turns) - 1] = more[1].strip().split("|")
 
@@ -99,26 +109,32 @@ def read_empathetic(path: Path) -> list[Dialogue]:
         return text.replace("_comma_", ",").replace("_pipe_", "|").strip()
 
     def parse(line: str) -> None:
-        conversation, number, emotion, _, _, utterance, _, _, *more = line.split(",")
-        if conversation.lower() == "conv_id":
+        if not line.replace(",", "").strip():  # a spreadsheet's empty row
             return
-        int(number)
-        dialogue = dialogues.setdefault(conversation, Dialogue([f"{emotion}."]))
+        conversation, number, emotion, _, speaker, utterance, rating, _, *more = line.split(",")
+        if conversation.strip().lower() == "conv_id":
+            return
+        dialogue = dialogues.setdefault(conversation.strip(), Dialogue([f"{emotion.strip()}."]))
+        # A missing row would swap speaker and listener. A comma in a text shifts the columns behind it.
+        shifted = not speaker.strip().isdigit() or rating.startswith(" ") or len(more) > 1
+        if shifted or not emotion.strip() or int(number) != len(dialogue.turns) + 1:
+            raise ValueError
         if more and more[0].strip():
             dialogue.candidates[len(dialogue.turns)] = [unescaped(one) for one in more[0].split("|")]
         dialogue.turns.append(unescaped(utterance))
 
-    _parse_lines(path, parse, "conv_id, utterance_idx, context, prompt, speaker_idx, utterance, selfeval and tags")
+    columns = "conv_id,utterance_idx,context,prompt,speaker_idx,utterance,selfeval,tags"
+    _parse_lines(path, parse, f"{columns}, with no turn skipped, no quoting, and _comma_ for a comma in a text")
     return list(dialogues.values())
 
 
 def read_ranking_set(folder: Path) -> list[RankingInstance]:
     def parse(line: str) -> RankingInstance:
-        row = json.loads(line)
-        options = row["candidates"]
+        row = _RankingLine.model_validate_json(line)
+        options = row.candidates
         return RankingInstance(
-            row["persona"],
-            row["prefix"],
+            row.persona,
+            row.prefix,
             options["label"][0],
             options["neg"][:10],
             options["similar"][:10],
@@ -188,7 +204,8 @@ class DataFolder:
             candidates or not official.exists()
         ):
             return read_convai2(full)
-        return read_convai2(min(official.parent.glob(f"{split}*_self_original_no_cands.txt"), default=official))
+        parts = official.parent.glob(f"{split}*_self_original_no_cands.txt")
+        return read_convai2(official if official.exists() else min(parts, default=official))
 
     def empathetic(self, split: str) -> list[Dialogue]:
         return read_empathetic(self._folder("empatheticdialogues", "*.csv") / f"{split}.csv")

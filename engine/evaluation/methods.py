@@ -9,6 +9,7 @@ from engine.errors import EngineError
 from engine.settings import PriorUpdate, SelectorName
 
 RANKING_ALPHA, RANKING_BETA = 8.0, 1.0
+DIALOGUE_ALPHA, DIALOGUE_BETA = 2.0, 0.5  # the paper's, for Blender on PersonaChat
 SWEPT_ALPHAS, SWEPT_BETAS = (1, 2, 4, 8), (0.5, 1, 2)
 FORM = "S0 or S1; then +DM, +nearest, +farthest or +context; then +NLI; then :alpha=A, :beta=B or :prior=L1"
 
@@ -28,13 +29,13 @@ class Method:
     nli: bool = False
 
 
-def parse_method(typed: str) -> Method:
+def parse_method(typed: str, alpha: float = RANKING_ALPHA, beta: float = RANKING_BETA) -> Method:
     name, *options = "".join(typed.lower().split()).split(":")
     try:
         if not (match := _NAME.fullmatch(name)) or (options and not match["s1"]):
             raise ValueError
         source = match["source"]
-        method = Method(3 if match["s1"] else 1, _SELECTORS.get(source, "random"), source == "context")
+        method = Method(3 if match["s1"] else 1, _SELECTORS.get(source, "random"), source == "context", alpha, beta)
         return replace(method, nli=bool(match["nli"]), **dict(map(_option, options)))
     except (ValueError, KeyError):
         raise EngineError(f'There is no method "{typed}". A method is {FORM}.') from None

@@ -4,20 +4,19 @@ import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
-from engine.api import ScoreRequest
+from engine.api import ScoreRequest, Turn
 from engine.batcher import Batcher
 from engine.distractors.bundled import other_histories
 from engine.distractors.selectors import select
 from engine.evaluation.items import Item
 from engine.evaluation.latent_use import latent_use
 from engine.evaluation.methods import Method
-from engine.journal import Journal, identity
+from engine.journal import Journal, identity, weights_stamp
 from engine.judge.conflicts import Case, case_of, sources_of
 from engine.judge.scorer import consistency, utterance_entailment
 from engine.judge.version import judge_folder, judge_version
@@ -30,6 +29,7 @@ from engine.speakers.ua_cvae import UaCvaeSpeaker
 from engine.worker import Worker
 
 ITEMS_AT_ONCE = 10
+OPENING = Turn("Hi.")  # a chat prompt starts at the user's first turn, and would lose an own turn before it
 
 Row = dict[str, Any]
 
@@ -40,11 +40,8 @@ class PaperRun:
     def __init__(self, shared: EngineSettings, settings: SpeakerSettings, out: Path) -> None:
         self._shared, self._settings = shared, settings.model_copy(update={"runtime": "torch", "temperature": 0})
         self._models, self._worker = Models(shared), Worker()
-        named = (
-            Path(one).expanduser() for one in (settings.model, settings.adapter, settings.distractor_memory) if one
-        )
-        written = [path.stat().st_mtime for path in named if path.exists()]
-        name = identity(version("staytrue"), self._settings, written, judge_version(judge_folder(shared.judge)))
+        judge = judge_version(judge_folder(shared.judge))
+        name = identity(self._settings, weights_stamp(settings), judge, self._models.placement)
         self._journal = Journal(out / f"{settings.kind}-{name[:12]}.jsonl")
 
     @cached_property
@@ -103,8 +100,10 @@ class PaperRun:
 
     def _worlds(self, item: Item, method: Method) -> list[Context]:
         own, count = item.context(), method.worlds - 1
+        if self._settings.kind == "chat" and own.history[0].own:
+            own = replace(own, history=(OPENING, *own.history))
         if method.on_context:
-            return [own, *(replace(own, history=other) for other in other_histories(item.history, item.seed, count))]
+            return [own, *(replace(own, history=other) for other in other_histories(own.history, item.seed, count))]
         selector = self._models.selector(method.selector, self._settings.distractor_memory)
         others = select(selector, item.facts, item.history, item.seed, count)
         return [own, *(replace(own, facts=facts) for facts in others)]

@@ -1,7 +1,6 @@
 """`staytrue eval probes`: puts the probes to the real engine."""
 
 import asyncio
-import hashlib
 import json
 import random
 from dataclasses import replace
@@ -16,6 +15,7 @@ from engine.errors import SilenceError
 from engine.evaluation.measures import Measure
 from engine.evaluation.probe_marks import MARKER, Answered, mark
 from engine.evaluation.probes import METHODS, Probe, load_probes
+from engine.journal import identity, weights_stamp
 from engine.judge.nli import Nli
 from engine.local import LocalEngine
 from engine.settings import EngineSettings, SpeakerSettings
@@ -46,7 +46,7 @@ class ProbeRun:
     async def measure(self, method: str) -> list[Measure]:
         settings = self._speaker.model_copy(update=METHODS[method])
         engine = LocalEngine(self._shared, {ENGINE: settings})
-        run = hashlib.sha256(repr((settings, self._probes)).encode()).hexdigest()[:8]
+        run = identity(settings, weights_stamp(settings), self._probes)[:8]
         file = self._out / f"{method.lstrip('+')}-{run}.json" if self._out else None
         rows: dict[str, dict[str, str]] = json.loads(file.read_bytes()) if file and file.exists() else {}
         waiting = [(number, probe) for number, probe in enumerate(self._probes) if str(number) not in rows]

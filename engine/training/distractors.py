@@ -1,6 +1,7 @@
 """`staytrue train distractors`: labels contexts, and then trains the memory and its query network."""
 
 import random
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,13 +16,13 @@ from engine.distractors.memory import DistractorMemory
 from engine.embedder import Embedder
 from engine.errors import EngineError
 from engine.evaluation.corpora import Dialogue
-from engine.journal import Journal, identity
+from engine.journal import Journal, identity, weights_stamp
 from engine.settings import EngineSettings, SpeakerSettings
 from engine.speakers import load_speaker
 from engine.training.distractor_labels import Trial, best_distractor, trials
 from engine.training.loop import Run, adapter_factors, add_adapter, optimise, trainable
 
-ADAPTED, RANK = r".*\.(query|value|q_lin|v_lin)", 8
+ADAPTED, RANK = r".*\.(query|value|q_lin|v_lin|q|v)", 8
 BATCH, EPOCHS, LEARNING_RATE = 16, 3, 3e-4
 
 Labelled = tuple[Trial, int]
@@ -41,6 +42,8 @@ def train_distractors(
     dialogues: Sequence[Dialogue], labeller: SpeakerSettings, recipe: MemoryRecipe, out: Path, placement: Placement
 ) -> Path:
     network = QueryNetwork(recipe.encoder, placement.device)  # first, so that a wrong name fails before the long part
+    if not any(re.fullmatch(ADAPTED, name) for name, _ in network.model.named_modules()):
+        raise EngineError(f'"{recipe.encoder}" cannot be fine-tuned here. Give --encoder a model of the BERT family.')
     return train_memory(_labelled(dialogues, labeller, recipe, out, placement), network, recipe, out)
 
 
@@ -52,7 +55,8 @@ def _labelled(
         raise EngineError("No reply in the corpus is about its speaker's persona, so there is nothing to label.")
     speaker = load_speaker(labeller.model_copy(update={"runtime": "torch"}), EngineSettings(), placement)
     journal, labelled = Journal(out / "labels.jsonl"), []
-    keys = [identity(labeller.source, labeller.adapter, trial) for trial in chosen]
+    stamp = weights_stamp(labeller)
+    keys = [identity(labeller.source, labeller.adapter, stamp, trial) for trial in chosen]
     with tqdm(
         total=len(keys), initial=sum(key in journal for key in keys), desc="Labelling", mininterval=2
     ) as progress:

@@ -1,5 +1,6 @@
 """Trains on a fixed list of batches, with progress, validation, checkpoints and resume."""
 
+import math
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from peft.tuners.lora import LoraLayer
 from tqdm import tqdm
 
 from engine.adapters import save_adapter
+from engine.errors import EngineError
 from engine.journal import identity
 from engine.training.checkpoint import Checkpoint, Curve
 
@@ -93,16 +95,22 @@ def _steps(
             scaler.step(optimizer)
             scaler.update()
             optimizer.zero_grad()
-            curve.training.append(value.item())
+            curve.training.append(value.item() if scaler.is_enabled() else _finite(value.item()))  # it skips overflows
             last = step + 1 == len(batches)
             if validate and ((step + 1) % validate_every == 0 or last):
                 torch.manual_seed(run.seed)
                 with torch.no_grad():
-                    curve.validation.append((step + 1, validate()))
+                    curve.validation.append((step + 1, _finite(validate())))
             steps.set_postfix(curve.latest(), refresh=False)
             if (step + 1) % save_every == 0 or last:
                 checkpoint.save(step + 1, curve)
     return curve
+
+
+def _finite(loss: float) -> float:
+    if not math.isfinite(loss):
+        raise EngineError("Training diverged, so no model was saved. Try more examples or another --seed.")
+    return loss
 
 
 def add_adapter(model: Any, modules: str, rank: int, *, transposed: bool = False) -> None:

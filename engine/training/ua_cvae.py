@@ -65,11 +65,12 @@ class CvaeTraining:
 
         batches = _batches([whole(one, model.layout) for one in split.warm_up], WARM_UP_BATCH, self.seed)
         held_out = [whole(one, model.layout) for one in split.held_out[:WARM_UP_HELD_OUT]]
+        rate = WARM_UP_RATE if self.recipe.light else self.recipe.decoder_rate
         run = Run(
             self.out / self.config.corpus / "warm-up",
-            identity(self.config.base, RANK, WARM_UP_RATE, self.seed, batches),
+            identity(self.config.base, RANK, rate, self.seed, batches),
             {name: weight for name, weight in trainable(model).items() if not name.startswith("latent.")},
-            lambda _: WARM_UP_RATE,
+            lambda _: rate,
             self.seed,
             self._precision,
             title="Warming up",

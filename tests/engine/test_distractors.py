@@ -117,6 +117,13 @@ def test_the_label_is_the_distractor_that_would_say_the_rival():
     assert best_distractor(Trial(Item(ADA, ASKED, ("1", "2"), 0), ASKED, (4, 5, 6)), Biased()) == 5
 
 
+def test_the_encoder_learns_when_like_contexts_want_other_distractors(tmp_path, monkeypatch):
+    monkeypatch.setattr("engine.training.distractors.BATCH", 2)
+    labelled = [(Trial(Item((f"I love my dog{end}",), ASKED, (), 0), ASKED, ()), n) for n, end in enumerate(".!")]
+    file = train_memory(labelled, QueryNetwork(MODEL, "cpu"), MemoryRecipe(2, 2, MODEL, slots=3, k=2, seed=0), tmp_path)
+    assert any(tensor.any() for name, tensor in load_file(file).items() if name.endswith(".B"))  # they start at zero
+
+
 def test_a_trained_memory_serves_new_personas_and_a_resume_changes_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "CHECKPOINT_EVERY_STEPS", 1)
     taught = {"I love my dog.": 3, "I cook pasta.": 8, "I own a puppy.": 3, "I bake bread.": 8}

@@ -1,6 +1,8 @@
 import hashlib
 import io
+import json
 import math
+import os
 import tarfile
 import threading
 from dataclasses import replace
@@ -16,7 +18,8 @@ from engine.evaluation.downloads import ARCHIVES, fetch
 from engine.evaluation.items import Item, dialogue_items, ranking_items
 from engine.evaluation.overlap import overlap
 from engine.evaluation.paper_tables import dialogue_columns, ranking_columns
-from engine.journal import Journal
+from engine.journal import Journal, weights_stamp
+from engine.settings import SpeakerSettings
 
 CONVAI2 = "1 your persona: i ski.\n2 __SILENCE__\thi !\n3 hello\ti ski .\t\tno .|i ski .\n"
 CONVAI2 += "1 your persona: i cook.\n2 hey\tyo\n"
@@ -26,9 +29,14 @@ EMPATHETIC = (
     "hit:0_conv:1,2,proud,I won.,1,Well done!,5|5|5_2|2|5,,Oh_comma_ no.|a _pipe_ b|Well done!\n"
     "hit:0_conv:1,3,proud,I won.,0,Thanks.,,,\n"
 )
+INSTANCE = {
+    "persona": ["i have a dog ."],
+    "prefix": ["hi", "hello", "any pets ?"],
+    "candidates": {"label": ["a dog ."], "neg": ["i have no dog ."], "similar": ["i own a dog ."], "rand": ["ok"]},
+}
 
 
-@pytest.mark.parametrize("saved", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n\r\n"), str.rstrip])
+@pytest.mark.parametrize("saved", [str, lambda text: "\ufeff" + text.replace("\n", " \r\n\r\n"), str.rstrip])
 def test_the_official_files_as_any_editor_saves_them(saved, tmp_path):
     (tmp_path / "c").write_bytes(saved(CONVAI2).encode())
     (tmp_path / "e").write_bytes(saved(EMPATHETIC).encode())
@@ -45,7 +53,18 @@ def test_the_official_files_as_any_editor_saves_them(saved, tmp_path):
     ("name", "text", "read", "named"),
     [
         ("valid_self_original.txt", CONVAI2 + "3 no tab\n", lambda data: data.convai2("valid"), "original.txt, line 6"),
-        ("test.csv", EMPATHETIC + "hit:1,1,sad\n", lambda data: data.empathetic("test"), "test.csv, line 5"),
+        *(
+            ("test.csv", f"{EMPATHETIC},,,,,,,\n{row}", lambda data: data.empathetic("test"), "test.csv, line 6")
+            for row in ("h,1,sad", "h,2,sad,Lost.,0,Oh.,,", "h,1,sad,Lost, again.,0,Oh.,,", 'h,1,sad,X,0,"Oh, no",,')
+        ),
+        *(
+            ("valid_attributes.jsonl", json.dumps(INSTANCE | wrong), DataFolder.ranking_set, "attributes.jsonl, line 1")
+            for wrong in (
+                {"prefix": []},
+                {"persona": "i ski."},
+                {"candidates": INSTANCE["candidates"] | {"label": "a"}},
+            )
+        ),
         ("valid_attributes.jsonl", "\n{}", DataFolder.ranking_set, "attributes.jsonl, line 2"),
         ("other.txt", "", DataFolder.ranking_set, "Cannot read .*dnli_eval.valid_attributes.jsonl"),
     ],
@@ -54,6 +73,13 @@ def test_a_bad_file_is_named_with_its_line(name, text, read, named, tmp_path):
     (tmp_path / name).write_text(text)
     with pytest.raises(EngineError, match=named):
         read(DataFolder(tmp_path))
+
+
+def test_the_whole_training_file_wins_over_a_part(tmp_path):
+    (tmp_path / "train_partial_self_original_no_cands.txt").write_text("1 hi\they")
+    assert len(DataFolder(tmp_path).convai2("train")) == 1
+    (tmp_path / "train_self_original_no_cands.txt").write_text(CONVAI2)
+    assert len(DataFolder(tmp_path).convai2("train")) == 2
 
 
 def test_candidates_come_from_the_file_or_else_are_drawn(tmp_path):
@@ -101,6 +127,15 @@ def test_a_journal_outlives_a_line_cut_short(tmp_path):
     Journal(path)["c"] = [3]
     again = Journal(path)
     assert (again["a"], "b" in again, again["c"]) == ([1], False, [3])
+
+
+def test_weights_written_anew_void_old_results(tmp_path):
+    (weights := tmp_path / "model.safetensors").touch()
+    settings = SpeakerSettings(model=str(tmp_path))
+    before = weights_stamp(settings)
+    assert weights_stamp(settings) == before
+    os.utime(weights, (0, 0))
+    assert weights_stamp(settings) != before
 
 
 @pytest.fixture

@@ -55,10 +55,14 @@ async def test_lore_comes_by_its_keys_and_by_meaning(ask):
 
 @pytest.mark.parametrize("lower_case", [True, False])
 async def test_a_speaker_without_capitals_gets_its_names_back(ask, speaker, lower_case):
-    speaker.lower_case, said = lower_case, "I'm ada. My dog is called tick, and clocks tick at gannet rock."
+    speaker.lower_case, said = (
+        lower_case,
+        "I'm ada. My dog is called tick, and clocks tick at gannet rock, on gannet eggs.",
+    )
     character = replace(ADA, facts=(*ADA.facts, "I work on Gannet Rock."))
     reply = await ask("Who are you?", said, character=character, settings=SpeakerSettings(guard=False))
-    assert reply.text == ("I'm Ada. My dog is called Tick, and clocks tick at Gannet Rock." if lower_case else said)
+    named = "I'm Ada. My dog is called Tick, and clocks tick at Gannet Rock, on gannet eggs."
+    assert reply.text == (named if lower_case else said)
 
 
 async def test_only_a_false_premise_is_denied(ask, speaker):

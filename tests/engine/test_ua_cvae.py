@@ -213,6 +213,22 @@ def test_a_bad_checkpoint_is_refused_with_the_cause(file, model, tmp_path):
     refused("newer Staytrue", format=2, added_later=True)
     refused("does not fit", variant="m")
     refused("does not fit", base=tiny_models.gpt2(tmp_path / "wider", width=48))
+    whole, metadata = load_file(file), {KEY: json.dumps(config)}
+    rest = {name: tensor for name, tensor in whole.items() if not name.startswith("gpt2.")}
+    for kept in ({}, {"gpt2.transformer.h.0.attn.c_attn.A": torch.zeros(8, 8)}):
+        save_file(rest | kept, path, metadata)
+        refused("it lacks gpt2")
+
+
+def test_a_run_that_diverges_saves_no_model(file, tmp_path):
+    with pytest.raises(EngineError, match="diverged"):
+        training(file, tmp_path / "out", "paper", epochs=8, decoder_rate=1e20).run(DIALOGUES)
+    assert not list(tmp_path.glob("out/**/*.safetensors"))
+
+
+def test_a_long_reply_is_cut_at_its_end(model):
+    layout = model.layout
+    assert layout.reply("ab" * 200) == [*layout.text.encode("ab" * 200)[:40], layout.end]
 
 
 async def test_the_starter_is_small_and_answers_from_its_persona():

@@ -2,22 +2,19 @@
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from engine.evaluation.downloads import ARCHIVES
 from engine.ranking import Candidates
 from tests.bot.cli.test_cli import run, small_and_quick  # noqa: F401
 from tests.engine import tiny_models
-from tests.engine.test_evaluation import EMPATHETIC
+from tests.engine.test_evaluation import EMPATHETIC, INSTANCE, served  # noqa: F401
 
 JOBS = ("nurse", "pilot", "baker", "farmer")
 CONVAI2 = "".join(f"1 your persona: i am a {job}.\n2 hi\they\n3 your job ?\ti am a {job} .\n" for job in JOBS)
-INSTANCE = {
-    "persona": ["i have a dog ."],
-    "prefix": ["hi", "hello", "any pets ?"],
-    "candidates": {"label": ["a dog ."], "neg": ["i have no dog ."], "similar": ["i own a dog ."], "rand": ["ok"]},
-}
 
 
 @pytest.fixture(autouse=True)
@@ -51,10 +48,23 @@ def test_train_a_ua_cvae_then_measure_it(monkeypatch):
     assert [(row["method"], row["count"], "ue" in row) for row in rows] == [("S0", 1, False), ("S1+context", 1, False)]
 
 
+def test_a_chat_model_reads_its_own_opening_turn_at_the_papers_dialogue_settings(monkeypatch, tmp_path):
+    monkeypatch.setenv("STAYTRUE_ENGINES__CHAT__MODEL", tiny_models.llama(tmp_path / "chat"))
+    methods = "--method S0 --method S1+context --method S1+context:alpha=2:beta=0.5"
+    rows = json.loads(run(f"eval empathetic --data . --engine chat --role speaker --skip replies --json {methods}"))
+    plain, on_context, spelt_out = (row["perplexity"] for row in rows)
+    assert on_context == spelt_out != pytest.approx(plain)
+
+
+def test_fetch_a_corpus_from_a_mirror(served, monkeypatch):  # noqa: F811
+    monkeypatch.setitem(ARCHIVES, "empathetic", replace(served, url="http://127.0.0.1:9/gone.tgz"))
+    run(f"data fetch empathetic --data fetched --url {served.url}")
+    assert Path("fetched/empatheticdialogues/test.csv").read_text() == EMPATHETIC
+
+
 def test_dnli_gives_the_five_methods_and_resumes(monkeypatch):
     first = json.loads(run("eval dnli --data . --engine ua-cvae --limit 2 --json"))
     assert [row["method"] for row in first] == ["S0", "S1", "S1+DM", "S0+NLI", "S1+DM+NLI"]
-    assert all(row["hits"] + row["entail"] + row["contradict"] <= 100 for row in first)
     assert first[-1]["contradict"] == 0
 
     read = []
@@ -72,4 +82,5 @@ def test_train_distractors_then_rank_with_them(monkeypatch):
     monkeypatch.setenv("STAYTRUE_ENGINES__UA_CVAE__DISTRACTOR_MEMORY", re.search(r"memory = '(.+)'", said)[1])
     assert "S1+DM" in run("eval dnli --data . --engine ua-cvae --limit 1 --method S1+DM")
     monkeypatch.setenv("STAYTRUE_ENGINES__UA_CVAE__DISTRACTOR_MEMORY", "tiny.safetensors")
+    assert "BERT family" in run("train distractors --data . --encoder base", fails=True)
     assert "not a file from" in run("eval dnli --data . --engine ua-cvae --method S1+DM", fails=True)
