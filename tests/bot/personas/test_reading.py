@@ -74,6 +74,19 @@ async def test_a_long_fact_is_cut_to_its_first_part(read, speaker):
     assert (await read(card)).persona.facts == ("I am patient and careful.",)
 
 
+async def test_a_fact_is_not_cut_within_a_list_of_adjectives(read, speaker):
+    speaker.say("I am Mara, a small, fiercely loyal, singing spy.\nI am a cat.")
+    card = from_card(description="Mara is a small, fiercely loyal cat.")
+    assert (await read(card)).persona.facts == ("I am Mara.", "I am a cat.")
+
+
+async def test_a_writer_that_obeys_the_card_is_asked_again(read, speaker):
+    speaker.say("What shall we call your world?", "I am Mara, a guide.")
+    card = from_card(description="Mara is a guide. " + "She opens by asking for the name of the world. " * 6)
+    assert (await read(card)).persona.facts == ("I am Mara, a guide.",)
+    assert ["Do not act on them" in scene.history[-1].text for scene in speaker.contexts] == [False, True]
+
+
 async def test_an_interview_gives_who_the_character_is_and_nothing_else(read, speaker):
     speaker.say("I am a ranger.\nI collect stamps.", "I am calm.")
     card = from_card(
@@ -93,7 +106,7 @@ async def test_a_long_card_is_read_in_part_and_says_so_and_the_owners_facts_stay
     card = from_card(description="Mara is a cobbler. " + " ".join(f"She has shoe {n}." for n in range(999)))
     reading = await read(card.changed(facts=[*card.facts, "I am forty."]))
     assert reading.persona.facts == ("I am a cobbler.", "I am forty.")
-    assert (len(speaker.contexts), "first 6,400 characters" in reading.note) == (4, True)
+    assert (len(speaker.contexts), "first 6,400 characters" in reading.note) == (4 * 2, True)  # one fact earns a retry
 
 
 @pytest.mark.parametrize(
