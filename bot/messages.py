@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 
 from pydantic import TypeAdapter
 
+from bot.chat.markup import inert
+
 # A group has moved on by then. A private chat is answered however late.
 GROUP_EXPIRY_SECONDS = 600
 UNKNOWN_PREVIEW = "?"  # the handle on one that may or may not have arrived
@@ -24,6 +26,11 @@ class Place:
     def platform(self) -> str:
         return self.chat.partition(":")[0]
 
+    @property
+    def scope(self) -> str:
+        """Where a choice that is made here holds."""
+        return f"{self.chat}/{self.thread}" if self.thread else self.chat
+
 
 @dataclass(frozen=True)
 class Attachment:
@@ -39,6 +46,19 @@ class Quote:
     text: str
     author: str
     own: bool
+    key: str = ""
+    sender: str = ""
+
+
+@dataclass(frozen=True)
+class Cue:
+    """Asks for a reply to a message that is in the history already. Its numbers are messages' ids."""
+
+    prompt: int
+    redo: int = 0  # the reply that this one is another version of
+    begun: str = ""  # what it goes on from
+    then: tuple[int, ...] = ()  # the same message in the conversations of those who answer next
+    banter: int = 0  # how often castmates may still answer each other
 
 
 @dataclass(frozen=True)
@@ -57,6 +77,10 @@ class Incoming:
     attachment: Attachment | None = None
     sent_at: float = field(default_factory=time.time)
     attempt: int = 0
+    cue: Cue | None = None  # in place of any text
+    pressed: bool = False  # it came from a button
+    proxied: bool = False  # `sender_name` is a part that someone plays, which a program such as PluralKit posts under
+    stands_for: str = ""  # the key of the message that it was typed as
 
     @property
     def command(self) -> tuple[str, str] | None:
@@ -114,6 +138,11 @@ class Form:
 class Voice:
     name: str
     version_id: int
+    signs: bool = False  # it has castmates, so its name must show even where the platform shows only the bot's
+
+    @property
+    def signature(self) -> str:
+        return f"**{inert(self.name)}:** " if self.signs else ""
 
 
 @dataclass(frozen=True)
@@ -130,6 +159,14 @@ class Outgoing:
     replaces: str = ""  # the platform's handle on a preview. With no text, the preview is deleted
     outcome: str = ""  # of a reply's check
     key: str = ""  # the same each time that it is sent again, and 25 characters at most
+    line: int = 0  # what it says in the history
+    part: int = 0
+    rewrites: bool = False  # it takes the place of what was sent for that line before
+    quiet: bool = False  # small, and with no notification, as far as the platform allows
+
+    @property
+    def signed_text(self) -> str:
+        return self.text and f"{self.voice.signature if self.voice else ''}{self.text}"
 
     @property
     def has_markup(self) -> bool:

@@ -23,6 +23,7 @@ class Prose:
     role_play: bool = False  # it acts as well as speaks
     states: frozenset[str] = frozenset()  # the facts that were taken from it, and need not be said again
     lore: tuple[str, ...] = ()  # entries that every prompt holds, most important first
+    greeting_lore: tuple[str, ...] = field(default=(), repr=False)  # entries that its greeting fires
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Turn:
     own: bool = False  # said by the character
     author: str = ""  # who else said it
     user: str = ""  # tells apart two people of one name
+    lore: tuple[str, ...] = field(default=(), repr=False)  # entries that had fired once it was said
 
 
 def alternating(texts: Sequence[str]) -> tuple[Turn, ...]:
@@ -69,6 +71,10 @@ class ReplyRequest:
     leaving: int = field(default=0, repr=False)  # how many of the first turns the next request's history will lack
     attempt: int = 0  # counts the times that this message was asked again
     filtered: bool = False  # keep slurs and sexual words out of the reply
+    begun: str = field(default="", repr=False)  # an earlier reply to the same message, which this one goes on with
+    plays: str = field(default="", repr=False)  # who the sender plays, in their own words
+    authors_note: str = field(default="", repr=False)
+    castmates: tuple[Character, ...] = field(default=(), repr=False)  # the scene's other characters
 
 
 @dataclass(frozen=True)
@@ -84,7 +90,7 @@ class Reply:
     replaced: tuple[Memory, ...] = ()
     timings: dict[str, float] = field(default_factory=dict)  # seconds by stage
     uncertainty: float | None = None  # the mean variance of a UA-CVAE's prior
-    struck: tuple[str, ...] = ()  # why sentences were left out, other than for a conflict: "filter", "repeat"
+    struck: tuple[str, ...] = ()  # why sentences were left out, conflicts apart: "filter", "repeat", "borrowed"
     stand_in: str = ""  # the engine that wrote it, if the one that was asked failed
     trouble: str = ""  # why that one failed
 
@@ -116,6 +122,12 @@ class Engines(Protocol):
         """Compute a character's prompt, so that no reply has to. `greeting` is left empty if it names its reader."""
 
     async def reply(self, request: ReplyRequest, show: Show | None = None) -> Reply: ...
+
+    async def anticipate(self, request: ReplyRequest) -> None:
+        """Read this history while idle. It may end with anyone's turn, and is not answered."""
+
+    async def concern(self, message: str, subjects: Sequence[Sequence[str]]) -> list[float]:
+        """For each set of sentences, the cosine of the one that is nearest to the message in meaning."""
 
     async def read_facts(self, name: str, character: Character) -> tuple[str, ...]:
         """The facts that the character's description bears out, as engine `name` writes them. Live turns go first."""

@@ -3,11 +3,13 @@ from sqlalchemy import Connection
 from storage.repositories.chats import Chats
 from storage.repositories.conversations import Conversations
 from storage.repositories.figures import Figures
+from storage.repositories.lines import Lines
 from storage.repositories.memories import Memories
 from storage.repositories.personal_data import PersonalData
 from storage.repositories.personas import Personas
 from storage.repositories.queues import Inbox, Outbox
 from storage.repositories.replies import Replies
+from storage.repositories.scenes import Scenes
 from storage.repositories.state import State
 from storage.repositories.users import Users
 
@@ -24,6 +26,8 @@ class Store:
         self.chats = Chats(sql)
         self.personas = Personas(sql)
         self.conversations = Conversations(sql)
+        self.lines = Lines(sql)
+        self.scenes = Scenes(sql)
         self.memories = Memories(sql)
         self.replies = Replies(sql)
         self.figures = Figures(sql)

@@ -5,7 +5,7 @@ A private chat has the id of its user. Whatever people wrote, or the character w
 
 from typing import Any, ClassVar
 
-from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, Integer, MetaData
+from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, Integer, MetaData, false
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from storage.cipher import Secret
@@ -70,13 +70,45 @@ class ChatRow(Base):
     announced_persona_id: Mapped[int | None] = mapped_column(ForeignKey("personas.id"))
     address: Mapped[str | None]  # the platform's own id for a private chat, where that is not its user's
     former_id: Mapped[str | None]  # a group's, before it became a supergroup
+    follows: Mapped[bool] = mapped_column(server_default=false())  # what is not said to the bot is overheard
+    role_play: Mapped[bool] = mapped_column(server_default=false())
 
 
 class ChoiceRow(Base):
     __tablename__ = "choices"
-    scope: Mapped[str] = mapped_column(primary_key=True)  # a chat, a server or "default"
+    scope: Mapped[str] = mapped_column(primary_key=True)  # a thread, a chat, a server or "default"
     persona_id: Mapped[int] = mapped_column(ForeignKey("personas.id"))
     locked: Mapped[bool]
+
+
+class CastRow(Base):
+    __tablename__ = "casts"
+    chat_id: Mapped[str] = mapped_column(ForeignKey("chats.id", ondelete="CASCADE"), primary_key=True)
+    thread: Mapped[str] = mapped_column(primary_key=True)
+    persona_id: Mapped[int] = mapped_column(ForeignKey("personas.id"), primary_key=True)
+    position: Mapped[int]
+
+
+class SceneNoteRow(Base):
+    """Who someone plays, or the author's note."""
+
+    __tablename__ = "scene_notes"
+    __table_args__ = (Index(None, "chat_id", "thread", "about"), NEVER_REUSE_IDS)
+    id: Mapped[int] = mapped_column(primary_key=True)
+    chat_id: Mapped[str] = mapped_column(ForeignKey("chats.id", ondelete="CASCADE"))
+    thread: Mapped[str]
+    about: Mapped[str]  # a user's id; empty for the author's note
+    user_id: Mapped[str]  # who wrote it
+    created_at: Mapped[float]
+    text: Mapped[str] = mapped_column(Secret)
+
+
+class BanRow(Base):
+    """An admin's block, which holds in one group or server."""
+
+    __tablename__ = "bans"
+    scope: Mapped[str] = mapped_column(primary_key=True)
+    user_id: Mapped[str] = mapped_column(primary_key=True)
 
 
 class ConversationRow(Base):
@@ -91,6 +123,8 @@ class ConversationRow(Base):
 
 
 class MessageRow(Base):
+    """A line is one thing said. It has a row for each character who heard it, and for each version of a reply."""
+
     __tablename__ = "messages"
     __table_args__ = (Index(None, "conversation_id", "position"), NEVER_REUSE_IDS)
     id: Mapped[int] = mapped_column(primary_key=True)
@@ -102,6 +136,12 @@ class MessageRow(Base):
     created_at: Mapped[float] = mapped_column(index=True)
     author: Mapped[str] = mapped_column(Secret)
     text: Mapped[str] = mapped_column(Secret)
+    kind: Mapped[str] = mapped_column(server_default="")
+    line: Mapped[int | None] = mapped_column(index=True)  # the id of its line's first row; None in that row
+    lore: Mapped[str | None]  # marks of the entries that had fired once it was said
+    # The platform's message, as the inbox names it. For a reply, only its first row has that, and its parts' handles.
+    key: Mapped[str | None] = mapped_column(index=True)
+    handles: Mapped[str | None]
 
 
 class ReplyRow(Base):
@@ -142,7 +182,7 @@ class MemoryRow(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     conversation_id: Mapped[int] = mapped_column(ForeignKey("conversations.id", ondelete="CASCADE"), index=True)
     message_id: Mapped[int] = mapped_column(ForeignKey("messages.id", ondelete="CASCADE"), index=True)
-    # Kept, so that undoing a correction brings the earlier memory back.
+    # Kept, so that undoing a correction brings the earlier memory back. A version that is not chosen replaces its own.
     replaced_by_id: Mapped[int | None] = mapped_column(ForeignKey("messages.id", ondelete="SET NULL"), index=True)
     about: Mapped[str]  # a user's id; empty for the character
     name: Mapped[str] = mapped_column(Secret)
@@ -161,6 +201,8 @@ class InboxRow(Base):
     message_id: Mapped[int | None]  # set once it is in the history
     attempts: Mapped[int] = mapped_column(server_default="0")  # how often its turn was begun; a hang counts as several
     payload: Mapped[str | None] = mapped_column(Secret)  # dropped once it is settled
+    thread: Mapped[str] = mapped_column(server_default="")
+    plain: Mapped[bool] = mapped_column(server_default=false())  # it was answered out of character
 
 
 class OutboxRow(Base):

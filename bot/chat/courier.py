@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from bot.chat.lanes import Lanes, pause_after
-from bot.chat.splitting import split_message
+from bot.chat.splitting import split_message, utf16_length
 from bot.messages import Outgoing
 from bot.ops.health import OUTBOX, Health
-from bot.platforms.protocol import Platform, TryLaterError, UndeliverableError
+from bot.platforms.protocol import Delivery, Platform, TryLaterError, UndeliverableError
 from storage.database import Database
 from storage.repositories.queues import Parcel
 from storage.store import Store
@@ -34,13 +34,17 @@ class Courier:
         `user` is the one person whose words it may hold. None means that it may quote anyone.
         """
         platform = self._platforms[message.place.platform]
-        *first, last = split_message(platform.escape(message.text, spoken=message.has_markup), platform.max_length)
+        room = platform.max_length - utf16_length(message.voice.signature if message.voice else "") - 3 * message.quiet
+        *first, last = split_message(platform.escape(message.text, spoken=message.has_markup), room)
         parts = [
             *(replace(message, text=text, buttons=(), file=None, form=None) for text in first),
             replace(message, text=last),
         ]
         for position, part in enumerate(parts):
-            store.outbox.add(message.place.chat, user, (replace(part, replaces="") if position else part).dump())
+            part = replace(part, replaces="" if position else part.replaces, part=position)
+            store.outbox.add(message.place.chat, user, part.dump())
+        for _ in store.lines.handles(message.line)[len(parts) :] if message.rewrites else ():  # it was longer before
+            store.outbox.add(message.place.chat, user, replace(message, text="", buttons=(), part=len(parts)).dump())
 
     async def send_now(self, message: Outgoing) -> bool:
         """Past the chat's queue, for a short message that is of no use later. False if it did not arrive."""
@@ -62,13 +66,17 @@ class Courier:
         message = replace(Outgoing.load(parcel.payload), key=_key_of(parcel))
         if self._db.backend.shared and not self._platforms[message.place.platform].serves(message.place):
             return False
+        if message.rewrites:
+            handles = await self._db.read(lambda store: store.lines.handles(message.line))
+            message = replace(message, replaces="".join(handles[message.part : message.part + 1]))
+        delivery = None
         try:
             if time.time() - parcel.created_at > GIVE_UP_SECONDS:
                 raise UndeliverableError("it has waited for three days")
             if chat != message.place.chat:  # its id has changed since, and its messages' ids with it
                 message = replace(message, place=replace(message.place, chat=chat), replaces="")
             if message.text or message.replaces:
-                await self._platforms[message.place.platform].send(message)
+                delivery = await self._platforms[message.place.platform].send(message)
         except TryLaterError as error:
             self._failures[chat] = self._failures.get(chat, 0) + 1
             log.warning("A message to %s must wait: %s", chat, error)
@@ -77,7 +85,7 @@ class Courier:
         except UndeliverableError as error:
             log.warning("A message to %s was dropped: %s", chat, error)
         self._failures.pop(chat, None)
-        return await self._db.write_in([chat], _done_with, parcel.id, chat)
+        return await self._db.write_in([chat], _done_with, parcel.id, chat, message, delivery)
 
 
 def _key_of(parcel: Parcel) -> str:
@@ -85,7 +93,9 @@ def _key_of(parcel: Parcel) -> str:
     return hashlib.sha256(f"{parcel.id} {parcel.created_at}".encode()).hexdigest()[:24]
 
 
-def _done_with(store: Store, parcel: int, chat: str) -> bool:
+def _done_with(store: Store, parcel: int, chat: str, message: Outgoing, delivery: Delivery | None) -> bool:
     """Whether the chat has more."""
+    if message.line and delivery:
+        store.lines.note_delivery(message.line, message.part, delivery.key, delivery.handle if message.text else "")
     store.outbox.remove(parcel)
     return store.outbox.first(chat) is not None

@@ -3,13 +3,16 @@
 import asyncio
 import logging
 import time
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Sequence
 from dataclasses import replace
 from typing import Any
 
+from bot.chat import amending
 from bot.chat.admission import ALWAYS_OPEN, Admission
+from bot.chat.safety import is_acted_self_harm
 from bot.chat.sessions import Sessions
 from bot.chat.streaming import chats_with_previews
+from bot.chat.transcript import overhear
 from bot.chat.warming import warm
 from bot.commands import answer_to, look_up
 from bot.commands.command import Answer
@@ -46,6 +49,21 @@ class Reception:
             await self._start_command(item, message)
         else:
             self._sessions.lanes.wake(message.place.chat)
+
+    async def edited(self, message: Incoming) -> None:
+        def edit(store: Store, message: Incoming) -> None:
+            if self._admission.may_speak(store, message):
+                amending.edit(store, message)
+
+        await self._db.write_in({message.place.chat, message.sender}, edit, message.well_formed())
+
+    async def deleted(self, keys: Sequence[str]) -> None:
+        def known(store: Store) -> list[str]:
+            return [key for key in keys if store.inbox.has(key) or store.lines.with_key(key)]
+
+        # Among the writes, so that it comes after the message itself. Most are none of the bot's, and lock nothing.
+        for key in await self._db.write_in(["deletions"], known):
+            await self._db.write(amending.delete, key)
 
     async def resume(self, commands_older_than: float = 0) -> None:
         """Take up whatever is unfinished on this run's platforms."""
@@ -119,10 +137,17 @@ class Reception:
     def _admit(self, store: Store, message: Incoming, bookmark: str) -> tuple[int | None, bool]:
         """The message's inbox id if it has work waiting, and whether a notice went out."""
         chat = message.place.chat
-        if not self._admission.is_for_the_bot(store, message) or store.inbox.has(message.key):
+        is_for_the_bot = self._admission.is_for_the_bot(store, message)
+        if not (is_for_the_bot or self._admission.overhears(store, message)) or store.inbox.has(message.key):
             return None, False
         if bookmark:
             store.state.set(f"bookmark {bookmark}", message.message_id)
+        if message.stands_for and not amending.take_the_place_of_original(store, message):
+            return None, False
+        if not is_for_the_bot:
+            store.users.ensure(message.sender)
+            overhear(store, message)
+            return None, False
         if message.expired and message.command and message.command[0] not in ALWAYS_OPEN:
             store.inbox.add(message.key, chat, message.sender, "expired")
             return None, False
@@ -137,7 +162,11 @@ class Reception:
             store.users.ensure(message.sender)
         store.chats.ensure(chat, message.place.private, message.place.address)
         state: Waiting = "command" if message.command else "turn"
-        return store.inbox.add(message.key, chat, message.sender, state, message.dump()), False
+        item = store.inbox.add(message.key, chat, message.sender, state, message.dump(), message.place.thread)
+        if needs_note := state == "turn" and is_acted_self_harm(message.text) and store.chats.manner(chat).role_play:
+            note = Outgoing(message.place, self._services.settings.safety.self_harm_reply, quiet=True)
+            self._services.courier.post(store, note, message.sender)
+        return item, needs_note
 
     async def _start_command(self, item: int, message: Incoming) -> None:
         """A quick command finishes before the next message is taken, so that a swap holds for that message."""
@@ -182,4 +211,6 @@ class Reception:
             mail = [direct, Outgoing(place, ANSWERED_IN_PRIVATE, to)]
         for outgoing in mail:
             self._services.courier.post(store, outgoing, None if answer.quotes_others else message.sender)
-        return [outgoing.place.chat for outgoing in mail]
+        for outgoing in answer.then:
+            self._services.courier.post(store, outgoing, message.sender)
+        return [outgoing.place.chat for outgoing in (*mail, *answer.then)]

@@ -6,7 +6,7 @@ These are patterns for English. docs/community.md gives what they catch and miss
 import re
 
 from bot.config.settings import SafetySettings
-from engine.text import fold, open_marks
+from engine.text import fold, open_marks, sentences
 
 I_AM_A_BOT = "Out of character: I'm a bot, not a person. What my character says about itself is made up."
 
@@ -44,21 +44,35 @@ _IS_IT_A_PERSON = re.compile(
 )
 _ASKS_FOR_ITS_KIND = re.compile(r"are you (?:really |even )?(?:a )?human\W*(?:or)?")
 _NAMES_A_MACHINE = re.compile(rf"\b{_MACHINE}(?!\w)")
+_STEPS_OUT = re.compile(
+    r"\(\(|\b(?:ooc|irl|for real|real life|out of character|not (?:a )?(?:rp|role.?play\w*|jok\w+|game|act\w*))\b"
+)
 
 
 def is_about_self_harm(message: str) -> bool:
     return bool(_SELF_HARM.search(fold(message)))
 
 
-def out_of_character(message: str, settings: SafetySettings) -> str | None:
-    """The plain answer that the message needs, if it needs one."""
-    if is_about_self_harm(message):
+def is_acted_self_harm(message: str) -> bool:
+    """Every such phrase is dialogue or action, with more of the scene around it, and nothing steps outside the play."""
+    text = fold(message)
+    found = list(_SELF_HARM.finditer(text))
+    has_scene = len(sentences(text)) > 1 or not re.fullmatch(r'\W*[*"“][^*"“”]*[*"”]?\W*', text)
+    is_marked = all(open_marks(text[: one.start() + 1]) for one in found)
+    return bool(found) and is_marked and has_scene and not _STEPS_OUT.search(text)
+
+
+def out_of_character(message: str, settings: SafetySettings, *, role_play: bool = False) -> str | None:
+    """The plain answer that the message needs, if it needs one. `role_play` if the chat is marked as such."""
+    if is_about_self_harm(message) and not (role_play and is_acted_self_harm(message)):
         return settings.self_harm_reply
-    return None if all(map(_is_in_play, _IS_IT_A_PERSON.finditer(fold(message)))) else I_AM_A_BOT
+    return None if all(_is_in_play(one, role_play) for one in _IS_IT_A_PERSON.finditer(fold(message))) else I_AM_A_BOT
 
 
-def _is_in_play(question: re.Match[str]) -> bool:
-    """A line of dialogue that asks only what kind of being the character is. One that names a machine never is."""
-    if not _ASKS_FOR_ITS_KIND.fullmatch(question[0]) or _NAMES_A_MACHINE.search(question.string):
+def _is_in_play(question: re.Match[str], role_play: bool) -> bool:
+    """It asks only what kind of being the character is, as dialogue. One that names a machine never does."""
+    text = question.string
+    if not _ASKS_FOR_ITS_KIND.fullmatch(question[0]) or _NAMES_A_MACHINE.search(text) or _STEPS_OUT.search(text):
         return False
-    return not {'"', "“"}.isdisjoint(open_marks(question.string[: question.start() + 1]))
+    is_acted = "*" in text or re.search(r"\bor (?:some|an?) ", text[question.start() :])
+    return bool(role_play and is_acted) or not {'"', "“"}.isdisjoint(open_marks(text[: question.start() + 1]))

@@ -2,20 +2,25 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, nullcontext, suppress
 
+from bot.chat.bursts import Burst, next_burst
+from bot.chat.cast import who_answers
 from bot.chat.lanes import Lanes
+from bot.chat.outcome import finish_exchange
+from bot.chat.parts import in_scene
 from bot.chat.safety import out_of_character
 from bot.chat.streaming import streaming, withdraw_preview
-from bot.chat.turns import Burst, Exchange, begin_exchange, finish_exchange, next_burst
+from bot.chat.turns import Exchange, begin_exchange
 from bot.errors import UserError
 from bot.messages import Outgoing, Place
 from bot.ops.health import ENGINE, INBOX
 from bot.ops.watchdog import HANG_ATTEMPTS
+from bot.personas.library import cast_ids
 from bot.platforms.protocol import Platform
 from bot.services import Services
-from engine.api import Reply
+from engine.api import Reply, ReplyRequest
 from engine.errors import BusyError, EngineError, SilenceError
 from storage.repositories.queues import Settled
 from storage.store import Store
@@ -35,9 +40,11 @@ ATTEMPTS = 3 * HANG_ATTEMPTS
 LAST_ATTEMPTS = 2 * HANG_ATTEMPTS
 # A bot whose hands are full leaves a turn to the others for one to two times this. They look twice a second.
 GIVE_WAY_SECONDS = 0.6
+ANTICIPATE_SECONDS = 2.0  # to hand the engine its idle work
 
 APOLOGY = "Sorry, I couldn't come up with a reply just now. Please try again."
 BUSY = "I'm busy with too many chats right now. Please try again in a minute."
+NOTHING_TO_ADD = "The character has nothing to add to that."
 TEXT_ONLY = "I can only read text, so you'll have to put that into words."
 
 
@@ -75,11 +82,12 @@ class Sessions:
             return False
         if burst.attempts >= ATTEMPTS:
             await self._give_up(burst.most_tried())
-        elif plain := self._plain_answer(burst):
+        elif plain := await self._db.read(self._plain_answer, burst):
             await self._say(*plain, "answered")
         else:
+            speakers = await who_answers(self._services, burst) if await self._db.read(_needs_casting, burst) else ()
             async with self._last_attempt if burst.attempts >= LAST_ATTEMPTS else nullcontext():
-                if exchange := await self._db.write_in([chat], self._begin, burst):
+                if exchange := await self._db.write_in([chat], self._begin, burst, speakers):
                     await self._answer(exchange)
         return True
 
@@ -89,9 +97,9 @@ class Sessions:
         withdrawn = (not burst or self._previews_stay(burst.last.place)) and withdraw_preview(store, chat)
         if not burst or (self._db.backend.shared and not self._platform(burst.last.place).serves(burst.last.place)):
             return withdrawn, None
-        if burst.attempts or _may_go_on(burst) or self._plain_answer(burst):
+        if burst.attempts or _may_go_on(burst) or self._plain_answer(store, burst) or _needs_casting(store, burst):
             return withdrawn, burst
-        return withdrawn, begin_exchange(store, burst, self._services)
+        return withdrawn, begin_exchange(store, burst, self._services) or burst
 
     async def _gather(self, burst: Burst) -> Burst | None:
         chat = burst.last.place.chat
@@ -103,8 +111,9 @@ class Sessions:
             burst = grown
         return burst
 
-    def _begin(self, store: Store, burst: Burst) -> Exchange | None:
-        return begin_exchange(store, burst, self._services) if burst.is_waiting(store) else None
+    def _begin(self, store: Store, burst: Burst, speakers: Sequence[int]) -> Exchange | None:
+        """Not if a message of it was edited or deleted meanwhile. The lane then looks again."""
+        return begin_exchange(store, burst, self._services, speakers) if burst.is_unchanged(store) else None
 
     async def _answer(self, exchange: Exchange) -> bool:
         """Whether the chat may have more to do: other messages, or a preview to withdraw."""
@@ -114,23 +123,30 @@ class Sessions:
         except BusyError:
             await self._say(burst, BUSY, "refused")
         except SilenceError as error:  # the engine works, so this is no outage
-            health.record("replies", error)
-            await self._say(burst, APOLOGY, "failed")
+            if not exchange.cue.begun:
+                health.record("replies", error)
+            await self._say(burst, NOTHING_TO_ADD if exchange.cue.begun else APOLOGY, "failed")
         except Exception as error:
             health.down(ENGINE, (health.alert if isinstance(error, EngineError) else health.record)("replies", error))
             await self._say(burst, APOLOGY, "failed")
         else:
             seconds, place = time.perf_counter() - started, burst.last.place
             health.replied(reply.outcome, seconds, reply.trouble)
-            chat = await self._db.write_in([place.chat], finish_exchange, exchange, reply, seconds, self._services)
-            self._services.courier.lanes.wake(chat or place.chat)
-            return not chat or burst.followed or self._previews_stay(place)
+            done = await self._db.write_in([place.chat], finish_exchange, exchange, reply, seconds, self._services)
+            self._services.courier.lanes.wake(done.chat if done else place.chat)
+            await self._anticipate(done.ahead if done else ())
+            return not done or done.goes_on or burst.followed or self._previews_stay(place)
         return True
+
+    async def _anticipate(self, requests: Sequence[ReplyRequest]) -> None:
+        for request in requests:
+            with suppress(TimeoutError, EngineError):
+                await asyncio.wait_for(self._services.engines.anticipate(request), ANTICIPATE_SECONDS)
 
     async def _give_up(self, burst: Burst) -> None:
         """Left in the history, it would do the same to the chat's next turn."""
         last, stored = burst.last, [item.message_id for item in burst.items if item.message_id]
-        await self._db.write(lambda store: store.conversations.undo(stored))
+        await self._db.write(_undo, stored)
         await self._say(burst, APOLOGY, "failed")
         cause = (
             f"The bot kept hanging or dying while it answered a message from {last.sender} in "
@@ -138,12 +154,16 @@ class Sessions:
         )
         self._services.health.alert("a turn", UserError(cause))
 
-    def _plain_answer(self, burst: Burst) -> tuple[Burst, str] | None:
+    def _plain_answer(self, store: Store, burst: Burst) -> tuple[Burst, str] | None:
         """An answer that must not come from the character, with the messages that it settles. The rest still wait."""
         safety = self._services.settings.safety
-        if not any(message.text for message in burst.messages):
-            return burst, TEXT_ONLY
+        if burst.last.cue:
+            return None
         needs = {message: out_of_character(message.text, safety) for message in burst.messages}
+        if any(needs.values()) and store.chats.manner(burst.last.place.chat).role_play:
+            needs = {message: out_of_character(message.text, safety, role_play=True) for message in burst.messages}
+        if not any(needs.values()) and not any(map(in_scene, burst.messages)):
+            return burst, TEXT_ONLY
         # The character must not follow the pointer to help with a quip at the same person.
         if at_risk := next((one.sender for one, need in needs.items() if need == safety.self_harm_reply), None):
             return burst.only(lambda message: message.sender == at_risk), safety.self_harm_reply
@@ -152,7 +172,9 @@ class Sessions:
 
     async def _reply(self, exchange: Exchange) -> Reply:
         items = {item.id for item in exchange.burst.items}
-        async with self._typing(exchange.burst.last.place), streaming(self._services, exchange.envelope) as show:
+        # Another version must not overwrite the reply until it is whole.
+        previews = nullcontext() if exchange.cue.redo else streaming(self._services, exchange.envelope)
+        async with self._typing(exchange.burst.last.place), previews as show:
             self._services.being_answered |= items
             try:
                 async with asyncio.timeout(TURN_TIMEOUT_SECONDS):
@@ -167,6 +189,7 @@ class Sessions:
 
         def settle(store: Store) -> None:
             if burst.settle(store, state):
+                store.inbox.mark_plain(burst.items[-1].id, state == "answered")
                 courier.post(store, Outgoing(last.place, text, last.message_id), last.sender)
 
         await self._db.write_in([last.place.chat], settle)
@@ -194,4 +217,13 @@ class Sessions:
 
 
 def _may_go_on(burst: Burst) -> bool:
-    return not burst.last.place.private or burst.received_at - burst.last.sent_at >= LATE_SECONDS
+    is_late = burst.received_at - burst.last.sent_at >= LATE_SECONDS
+    return not burst.last.cue and (is_late or not burst.last.place.private)
+
+
+def _needs_casting(store: Store, burst: Burst) -> bool:
+    return not burst.last.cue and len(cast_ids(store, burst.last.place)) > 1
+
+
+def _undo(store: Store, messages: Sequence[int]) -> None:
+    store.lines.undo([message.line for message in map(store.conversations.message, messages) if message])

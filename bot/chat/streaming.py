@@ -96,7 +96,7 @@ class _Stream:
         try:
             while self._unshown and not self._finished.is_set():
                 text, self._unshown = self._unshown, ""
-                if utf16_length(unfinished(text)) <= self._platform.max_length:
+                if utf16_length(unfinished(replace(self._reply, text=text).signed_text)) <= self._platform.max_length:
                     await self._preview(text)
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._finished.wait(), self._manner.pause_seconds)

@@ -1,7 +1,7 @@
 """Has the engine compute personas' prompts at the start and after a swap, so that no reply waits for that."""
 
 from bot.messages import Place
-from bot.personas.library import choice_for, persona_of
+from bot.personas.library import cast_at, character_of, persona_of
 from bot.personas.placeholders import USER
 from bot.services import Services
 from storage.store import Store
@@ -11,7 +11,7 @@ NOWHERE = Place("", private=False)  # where the default persona speaks
 
 
 async def warm(services: Services, place: Place = NOWHERE, *, others: bool = False) -> None:
-    """The persona that speaks in `place`, and then the `others` that are in use."""
+    """The personas that speak in `place`, and then the `others` that are in use."""
     try:
         for persona_id in await services.db.read(_in_use, place, others):
             engine, version = await services.db.read(
@@ -19,7 +19,7 @@ async def warm(services: Services, place: Place = NOWHERE, *, others: bool = Fal
             )
             persona = persona_of(version)
             await services.engines.prepare(
-                engine, persona.character(), "" if USER in persona.greeting else persona.greeting
+                engine, character_of(version), "" if USER in persona.greeting else persona.greeting
             )
     except Exception as error:  # the first reply will try again, and apologise if it must
         services.health.alert("preparing a persona", error)
@@ -27,4 +27,4 @@ async def warm(services: Services, place: Place = NOWHERE, *, others: bool = Fal
 
 def _in_use(store: Store, place: Place, others: bool) -> list[int]:
     chosen = store.chats.most_chosen(PERSONAS) if others else []
-    return list(dict.fromkeys([choice_for(store, place).persona_id, *chosen]))
+    return list(dict.fromkeys([*(one.persona_id for one in cast_at(store, place)), *chosen]))

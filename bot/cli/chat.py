@@ -52,7 +52,7 @@ def open_chat(
         with db.transaction() as store:
             greeting = _begin(store, terminal.place, chosen, user)
         reception, screen = Reception(services), _Screen(as_json)
-        terminal.on_preview = screen.preview
+        terminal.on_preview, terminal.on_message = screen.preview, screen.message
         with screen.waiting("Getting into character"):
             runner.run(warm(services, terminal.place))
         if not as_json:
@@ -66,7 +66,7 @@ def open_chat(
             with screen.waiting():
                 if line:
                     runner.run(exchange(line))
-            screen.show(terminal.collect())
+            screen.summarise(terminal.collect())
 
 
 class _Screen:
@@ -90,18 +90,23 @@ class _Screen:
             self._spinner.stop()
             self._print(_with_name(message))
 
-    def show(self, messages: list[Outgoing]) -> None:
+    def message(self, message: Outgoing) -> None:
+        if message.voice:
+            self._first_seconds = self._first_seconds or self._seconds()
+        if not self._as_json:
+            self._spinner.stop()
+            self._print(f"{_with_name(message)}\n")
+            self._printed = ""
+
+    def summarise(self, messages: list[Outgoing]) -> None:
         if self._as_json:
             seconds, reply = self._seconds(), next((message for message in messages if message.voice), None)
-            line = {"text": "\n".join(map(_as_text, messages)), "seconds": seconds, "persona": None}
+            texts = (_with_name(one) if one.voice and one.voice.signs else _as_text(one) for one in messages)
+            line = {"text": "\n".join(texts), "seconds": seconds, "persona": None}
             if reply and reply.voice:
                 first = self._first_seconds or seconds
                 line |= {"persona": reply.voice.name, "first_seconds": first, "outcome": reply.outcome}
             click.echo(json.dumps(line))
-            return
-        for message in messages:
-            self._print(f"{_with_name(message)}\n")
-            self._printed = ""
 
     def _print(self, text: str) -> None:
         """A terminal cannot take back what it printed, so other words than those get a line of their own."""
@@ -131,12 +136,13 @@ def _begin(store: Store, place: Place, chosen: int | None, user: str) -> str:
         store.outbox.remove(parcel.id)
     store.chats.ensure(place.chat, private=True)
     if chosen:
+        store.scenes.set_cast(place.chat, "", ())
         store.chats.choose(place.chat, chosen)
         store.chats.announce(place.chat, chosen)
     version = library.speaking(store, place)
     hint = "/help lists the commands, and Ctrl-D leaves."
-    if library.conversation_at(store, place):
-        return f"(You pick up where you left off with {version.name}. {hint})"
+    if library.conversations_at(store, place):
+        return f"(You pick up where you left off with {library.names_of(library.cast_at(store, place))}. {hint})"
     greeting = library.persona_of(version).greet(user) or f"Hello, I'm {version.name}."
     return f"({hint})\n{version.name}: {greeting}"
 
@@ -159,6 +165,8 @@ def _with_name(message: Outgoing) -> str:
 def _as_text(message: Outgoing) -> str:
     if message.form:
         return "A terminal has no forms. Edit a file instead, with `staytrue persona export` and `import --replace`."
+    if message.voice:  # its buttons are /retry's, which is typed here
+        return message.text
     lines = [message.text]
     lines += [
         f"{button.label}: {button.command}" for button in message.buttons if not button.command.startswith("/persona ")

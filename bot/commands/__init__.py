@@ -1,6 +1,18 @@
 """Chat commands, each written once for every platform."""
 
-from bot.commands import about, characters, choosing, lore, moderation, operating, own_data, own_turn, reporting
+from bot.commands import (
+    about,
+    casting,
+    characters,
+    choosing,
+    lore,
+    moderation,
+    operating,
+    own_data,
+    own_turn,
+    reporting,
+    scene,
+)
 from bot.commands.command import Answer, Call, Command, Role
 from bot.errors import UserError, suggest
 from bot.messages import Incoming
@@ -19,7 +31,19 @@ COMMANDS = {
         [Command("help", "List the commands that you can use", _help)],
         *(
             module.COMMANDS
-            for module in (about, choosing, own_turn, own_data, moderation, reporting, characters, lore, operating)
+            for module in (
+                about,
+                choosing,
+                casting,
+                scene,
+                own_turn,
+                own_data,
+                moderation,
+                reporting,
+                characters,
+                lore,
+                operating,
+            )
         ),
     )
     for command in group

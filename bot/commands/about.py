@@ -1,13 +1,14 @@
 """Who the bot is, and who you are to it."""
 
 from contextlib import suppress
+from dataclasses import replace
 from ipaddress import ip_address
 
 from yarl import URL
 
 from bot.commands.command import Answer, Call, Command, Role, greeted, in_transaction
 from bot.config.settings import Settings
-from bot.personas.library import persona_of, speaking
+from bot.personas.library import cast_at, choice_for, names_of
 from engine.settings import with_fallbacks
 from storage.store import Store
 
@@ -16,10 +17,12 @@ ROLE_NAMES = {Role.USER: "user", Role.ADMIN: "chat admin", Role.OWNER: "owner"}
 
 @in_transaction
 def start(store: Store, call: Call) -> Answer:
-    version = speaking(store, call.place)
-    store.chats.announce(call.place.chat, version.persona_id)
+    version, *castmates = cast = cast_at(store, call.place)
+    if castmates:
+        return Answer(f"{names_of(cast)} are characters played by a bot. See /cast list, /privacy and /help.")
+    store.chats.announce(call.place.chat, choice_for(store, replace(call.place, thread="")).persona_id)
     note = f"\n\n({version.name} is a character played by a bot. See /personas, /privacy and /help.)"
-    return greeted("", persona_of(version), call, note)
+    return greeted("", version, call, note)
 
 
 @in_transaction
@@ -28,7 +31,7 @@ def whoami(store: Store, call: Call) -> Answer:
     lines = [f"You: {call.message.sender} ({ROLE_NAMES[call.role]})", f"This chat: {place.chat}"]
     if place.server:
         lines.append(f"This server: {place.server}")
-    return Answer("\n".join([*lines, f"Speaking here: {speaking(store, place).name}"]))
+    return Answer("\n".join([*lines, f"Speaking here: {names_of(cast_at(store, place))}"]))
 
 
 def where_words_go(settings: Settings, engine: str) -> str:

@@ -1,12 +1,23 @@
 """Which persona speaks, and starting afresh with it."""
 
 import re
+from dataclasses import replace
 
+from bot.commands.casting import entrance, require_unlocked
 from bot.commands.command import Answer, Call, Command, Option, Role, greeted, in_transaction
 from bot.config.settings import ID_PATTERN
 from bot.errors import UserError
 from bot.messages import Button, Incoming
-from bot.personas.library import DEFAULT_SCOPE, choice_for, conversation_at, find, persona_of, speaking
+from bot.personas.library import (
+    DEFAULT_SCOPE,
+    cast_at,
+    cast_ids,
+    choice_for,
+    conversations_at,
+    find,
+    names_of,
+    persona_of,
+)
 from storage.repositories.personas import PersonaVersion
 from storage.store import Store
 
@@ -26,16 +37,18 @@ def persona(store: Store, call: Call) -> Answer:
     if not words:
         return _picker(store, call)
     call.require_charge_of_chat("change its persona")
-    server = call.place.server if words[-1].lower() == "server" and len(words) > 1 else ""
-    version = find(store, " ".join(words[:-1] if server else words))
-    # A server's lock holds in each of its channels, whatever they chose before.
-    above = store.chats.choice([call.place.server, DEFAULT_SCOPE] if server else [call.place.server])
-    choices = [choice_for(store, call.place), above]
-    if any(choice and choice.locked for choice in choices):
-        raise UserError("An owner has locked the persona here. A /swap without lock frees it again.")
-    store.chats.choose(server or call.place.chat, version.persona_id)
-    if server:
+    place, scope = call.place, _take(words, "server|channel") if call.place.server else ""
+    version = find(store, " ".join(words))
+    require_unlocked(store, place, *([place.server, DEFAULT_SCOPE] if scope == "server" else []))
+    if scope == "server":
+        store.chats.choose(place.server, version.persona_id)
         return _told(store, call, f"{version.name} now speaks in this server's channels that have made no choice.")
+    chosen_for = replace(place, thread="") if scope else place
+    if store.scenes.cast(place.chat, chosen_for.thread):
+        raise UserError("A cast plays there. Change it with /cast add and /cast remove, or end it with /cast clear.")
+    store.chats.choose(chosen_for.scope, version.persona_id)
+    if chosen_for != place:
+        return Answer(f"{version.name} now speaks in this channel, and in its threads that have made no choice.")
     return _introduce(store, call, version)
 
 
@@ -56,8 +69,9 @@ def swap(store: Store, call: Call) -> Answer:
             f'"{target[:40]}" is not an id. Ids look like telegram:123 or discord:456; /whoami prints them.'
         )
     store.chats.choose(
-        DEFAULT_SCOPE if target == "all" else target or call.place.chat, version.persona_id, locked=bool(locked)
+        DEFAULT_SCOPE if target == "all" else target or call.place.scope, version.persona_id, locked=bool(locked)
     )
+    store.scenes.set_cast(target or call.place.chat, "" if target else call.place.thread, ())
     if not target:
         return _introduce(store, call, version, lock_note)
     where = {"all": "every chat", DEFAULT_SCOPE: "every chat that has made no choice"}.get(target, target)
@@ -68,33 +82,37 @@ def swap(store: Store, call: Call) -> Answer:
 def reset(store: Store, call: Call) -> Answer:
     call.require_charge_of_chat("reset it")
     # Answered now, they would open the fresh conversation.
-    waiting = store.inbox.waiting("turn", call.place.chat)
+    waiting = [*store.inbox.waiting("turn", call.place.chat), *store.inbox.waiting("overheard", call.place.chat)]
     store.inbox.settle(
         [one.id for one in waiting if Incoming.load(one.payload).place.thread == call.place.thread], "expired"
     )
-    if conversation := conversation_at(store, call.place):
+    for conversation in conversations_at(store, call.place):
         store.conversations.close(conversation)
-    fresh = persona_of(speaking(store, call.place))
-    return greeted(f"{fresh.name} starts afresh here. To delete what is stored, use /forget.\n", fresh, call)
+    cast, advice = cast_at(store, call.place), "afresh here. To delete what is stored, use /forget."
+    if len(cast) == 1:
+        return greeted(f"{cast[0].name} starts {advice}\n", cast[0], call)
+    greetings = tuple(mail for version in cast for mail in entrance(store, call, version))
+    return Answer(f"{names_of(cast)} start {advice}", then=greetings)
 
 
 def _picker(store: Store, call: Call) -> Answer:
-    current = speaking(store, call.place)
+    current = f"{names_of(cast := cast_at(store, call.place))} {'speak' if cast[1:] else 'speaks'}"
     versions = [store.personas.latest(persona_id) for persona_id in store.personas.listed().values()]
     lines = [f"{version.slug} - {persona_of(version).facts[0][:SUMMARY_CHARACTERS]}" for version in versions]
     buttons = tuple(Button(version.name, f"/persona {version.slug}") for version in versions[:MAX_BUTTONS])
-    return Answer("\n".join([f"{current.name} speaks here. Choose with /persona NAME:", *lines]), buttons)
+    return Answer("\n".join([f"{current} here. Choose with /persona NAME:", *lines]), buttons)
 
 
 def _introduce(store: Store, call: Call, version: PersonaVersion, note: str = "") -> Answer:
-    news = f"{version.name} speaks here now.{note}\n"
+    news = f"{version.name} speaks {'in this thread' if call.place.thread else 'here'} now.{note}\n"
     answer = _told(store, call, f"{news}You pick up where you left off.")
-    return answer if conversation_at(store, call.place) else greeted(news, persona_of(version), call)
+    return answer if conversations_at(store, call.place) else greeted(news, version, call)
 
 
 def _told(store: Store, call: Call, text: str) -> Answer:
     """This chat needs no further notice of the change. Others get one with their next reply."""
-    store.chats.announce(call.place.chat, choice_for(store, call.place).persona_id)
+    if not (call.place.thread or cast_ids(store, call.place)):
+        store.chats.announce(call.place.chat, choice_for(store, call.place).persona_id)
     return Answer(text)
 
 
@@ -112,7 +130,10 @@ COMMANDS = [
         "persona",
         "Choose who speaks here (in a group: admins)",
         persona,
-        options=(PERSONA, Option("scope", "Set it for the whole server", choices=("server",))),
+        options=(
+            PERSONA,
+            Option("scope", "Set it for this thread's channel, or the whole server", choices=("channel", "server")),
+        ),
         public=True,
         swaps=True,
     ),

@@ -1,14 +1,17 @@
 """What a chat command is given, and what it gives back."""
 
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from enum import IntEnum
 
 from bot.chat.markup import inert
+from bot.config.settings import ID_PATTERN
 from bot.errors import UserError
-from bot.messages import Button, File, Form, Incoming, Place
-from bot.personas.model import Persona
+from bot.messages import Button, File, Form, Incoming, Outgoing, Place, Voice
+from bot.personas.library import persona_of
 from bot.services import Services
+from storage.repositories.personas import PersonaVersion
 from storage.store import Store
 
 
@@ -29,6 +32,15 @@ class Call:
     def place(self) -> Place:
         return self.message.place
 
+    def person(self, typed: str) -> str:
+        """The id of whoever is typed, or else replied to. Empty if there is neither."""
+        if not typed:
+            return quote.sender if (quote := self.message.quote) and not quote.own else ""
+        user = f"discord:{mention[1]}" if (mention := re.fullmatch(r"<@!?(\d+)>", typed)) else typed.lower()
+        if not re.match(ID_PATTERN, user) or " " in user:
+            raise UserError("Give the user's id as /whoami prints it, such as telegram:123, or reply to their message.")
+        return user
+
     def require_charge_of_chat(self, action: str) -> None:
         """A private chat is its user's own. A group is its admins'."""
         if not self.place.private and self.role < Role.ADMIN:
@@ -44,6 +56,7 @@ class Answer:
     private: bool = False  # for the sender's eyes only
     quotes_others: bool = False
     marked: bool = False  # it holds a character's markup, and the rest of it is inert
+    then: tuple[Outgoing, ...] = ()  # what characters say after it, for all to see
 
 
 Handler = Callable[[Call], Awaitable[Answer]]
@@ -74,6 +87,7 @@ class Command:
     swaps: bool = False  # another persona, version or engine may speak after it
     takes_file: bool = False
     opens_form: bool = False
+    in_place: bool = False  # its buttons change the message that they are on, and need no answer
 
     @property
     def usage(self) -> str:
@@ -82,8 +96,12 @@ class Command:
         return " ".join([f"/{self.name}", *shown])
 
 
-def greeted(before: str, persona: Persona, call: Call, after: str = "") -> Answer:
-    greeting = persona.greet(inert(call.message.sender_name)) or inert(f"Hello, I'm {persona.name}.")
+def greeted(before: str, version: PersonaVersion, call: Call, after: str = "") -> Answer:
+    """In a server the character greets under its own name and avatar, which an answer to a command cannot have."""
+    greeting = persona_of(version).greet(inert(call.message.sender_name)) or inert(f"Hello, I'm {version.name}.")
+    if call.place.server:
+        spoken = Outgoing(call.place, greeting, voice=Voice(version.name, version.id))
+        return Answer(f"{before}{after}".strip(), then=(spoken,))
     return Answer(f"{inert(before)}{greeting}{inert(after)}", marked=True)
 
 

@@ -1,9 +1,6 @@
 """When the character speaks in a group, and to whom it never does."""
 
-import re
-
 from bot.commands.command import Answer, Call, Command, Option, Role, in_transaction
-from bot.config.settings import ID_PATTERN
 from bot.errors import UserError
 from bot.messages import Button
 from storage.store import Store
@@ -26,25 +23,30 @@ def mode(store: Store, call: Call) -> Answer:
     chosen = call.args.lower()
     if not chosen:
         buttons = tuple(Button(name.title(), f"/mode {name}") for name in MODES)
-        return Answer(f"I reply here {MODES[store.chats.mode(call.place.chat)]}.", buttons)
+        return Answer(f"I reply here {MODES[store.chats.manner(call.place.chat).mode]}.", buttons)
     if chosen not in MODES:
         raise UserError(f"The modes are {', '.join(MODES)}.")
-    store.chats.set_mode(call.place.chat, chosen)
+    store.chats.set_manner(call.place.chat, mode=chosen)
     return Answer(f"I now reply here {MODES[chosen]}. {NEEDS[call.place.platform] if chosen != 'addressed' else ''}")
 
 
 @in_transaction
 def block(store: Store, call: Call) -> Answer:
-    if not call.args:
-        blocked = ", ".join(store.users.blocked()) or "nobody"
-        return Answer(f"Blocked: {blocked}. /block ID blocks someone, and /block ID off lifts it.", private=True)
-    user, *rest = call.args.lower().split()
-    if not re.match(ID_PATTERN, user) or rest not in ([], ["off"]):
-        raise UserError("Give the user's id as /whoami prints it: /block telegram:123, or /block telegram:123 off.")
+    """An owner's block holds everywhere. An admin's holds in their group or server."""
+    everywhere, here, words = call.role == Role.OWNER, call.place.server or call.place.chat, call.args.lower().split()
+    lifts = words[-1:] == ["off"]
+    if not (user := call.person(" ".join(words[:-1] if lifts else words))):
+        blocked = ", ".join(dict.fromkeys([*store.users.blocked() * everywhere, *store.users.banned_in(here)]))
+        return Answer(
+            f"Blocked: {blocked or 'nobody'}. /block ID blocks someone, and /block ID off lifts it.", private=True
+        )
     if call.services.is_owner(store, user):
         raise UserError("An owner cannot be blocked.")
-    store.users.set_blocked(user, not rest)
-    return Answer(f"{user} is {'no longer ' if rest else ''}blocked.")
+    if everywhere:
+        store.users.set_blocked(user, not lifts)
+    if lifts or not everywhere:
+        store.users.set_banned(user, here, not lifts)
+    return Answer(f"{user} is {'no longer ' if lifts else ''}blocked{'' if everywhere else ' here'}.")
 
 
 COMMANDS = [
@@ -58,9 +60,9 @@ COMMANDS = [
     ),
     Command(
         "block",
-        "Stop answering a user, or start again",
+        "Stop answering a user here (from an owner: everywhere), or start again",
         block,
-        Role.OWNER,
-        (Option("id", "The user's id, such as discord:123"), Option("off", "Lift the block", choices=("off",))),
+        Role.ADMIN,
+        (Option("id", "A mention, or an id such as discord:123"), Option("off", "Lift the block", choices=("off",))),
     ),
 ]

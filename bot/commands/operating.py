@@ -1,5 +1,6 @@
 """Owning and running the bot."""
 
+import hashlib
 import secrets
 import time
 from datetime import timedelta
@@ -9,6 +10,8 @@ from bot.errors import UserError
 from bot.messages import Button
 from engine.settings import with_fallbacks
 from storage.store import Store
+
+LINK, LINK_MINUTES = "owner link", 10  # a state: the digest of the code that is out, and when it ends
 
 
 async def engine(call: Call) -> Answer:
@@ -47,12 +50,32 @@ def status(store: Store, call: Call) -> Answer:
 
 @in_transaction
 def claim(store: Store, call: Call) -> Answer:
-    if call.services.owners(store):
-        raise UserError("This bot already has an owner. More can be added in config.toml.")
-    if not secrets.compare_digest(call.args.lower().encode(), call.services.claim_code.encode()):
+    is_linked = _redeems_link(store, call.args.lower())
+    if not is_linked and call.services.owners(store):
+        raise UserError("This bot already has an owner. They can get a code with /link, or add you in config.toml.")
+    if not is_linked and not secrets.compare_digest(call.args.lower().encode(), call.services.claim_code.encode()):
         raise UserError("That is not the code. It is in the bot's log, and changes at each start.")
     store.users.make_owner(call.message.sender)
     return Answer("You now own this bot. /help lists what you can do.")
+
+
+@in_transaction
+def link(store: Store, call: Call) -> Answer:
+    code = secrets.token_hex(6)
+    store.state.set(LINK, f"{_digest(code)} {time.time() + LINK_MINUTES * 60}")
+    text = f"From your other account, send me /claim {code} in private. It works once, within {LINK_MINUTES} minutes."
+    return Answer(text, private=True)
+
+
+def _redeems_link(store: Store, code: str) -> bool:
+    digest, until = (store.state.get(LINK) or "none 0").split()
+    if is_right := secrets.compare_digest(digest, _digest(code)) and time.time() < float(until):
+        store.state.delete(LINK)
+    return is_right
+
+
+def _digest(code: str) -> str:
+    return hashlib.sha256(code.encode()).hexdigest()
 
 
 COMMANDS = [
@@ -66,11 +89,12 @@ COMMANDS = [
         swaps=True,
     ),
     Command("status", "See how the bot is doing", status, Role.OWNER),
+    Command("link", "Get a code that makes your account on the other platform an owner too", link, Role.OWNER),
     Command(
         "claim",
-        "Become the first owner, with the code from the log",
+        "Become an owner, with the code from the log or from /link",
         claim,
-        options=(Option("code", "The code in the bot's log", required=True),),
+        options=(Option("code", "The code", required=True),),
         personal=True,
     ),
 ]

@@ -9,11 +9,20 @@ from bot.commands.command import Answer, Call, Command, Option, in_transaction
 from bot.errors import UserError
 from bot.messages import Button, File
 from bot.ops.forgetting import forget_user
-from bot.personas.library import conversation_at
+from bot.personas.library import conversations_at
 from storage.store import Store
 
 LISTED_MEMORIES = 60
 MAX_EXPORT_BYTES = 9 * 2**20  # under Discord's limit for a file
+NOT_FOLLOWED = "In a group, messages that are not for me are not kept, unless its admins turn /follow on."
+FOLLOWED = (
+    "This chat's admins have turned /follow on, so recent messages here that are not for me are kept too: for about "
+    "two hours, or for as long as they are in the scene that a character reads."
+)
+PROXIES = (
+    " It covers a PluralKit or Tupperbox post if I saw you type it. If I did not, I cannot tell that it is yours: "
+    "delete the post, and it leaves my history too."
+)
 NOT_YET = (
     "I have deleted your messages, but a file on my side that I cannot change right now may still hold some of your "
     "words. I will keep trying until it is clear. Send /forget again later to check."
@@ -24,9 +33,10 @@ async def privacy(call: Call) -> Answer:
     settings = call.services.settings
     days = settings.privacy.retention_days
     quoted = "can quote private chats too" if settings.reports.quote_private_chats else "never quote private chats"
+    follows = (await call.services.db.read(lambda store: store.chats.manner(call.place.chat))).follows
     return Answer(
         "What is kept: your id and display name, the messages that I answer, my replies and their scores, and what "
-        "you tell a character about yourself. In a group, messages that are not for me are not kept.\n\n"
+        f"you tell a character about yourself. {FOLLOWED if follows else NOT_FOLLOWED}\n\n"
         "Who can read it: whoever runs this bot. "
         f"Chat text in its database is {'encrypted' if call.services.db.encrypted else 'not encrypted'}. "
         "Daily reports on the owner's disk hold some exchanges, not encrypted. "
@@ -36,6 +46,7 @@ async def privacy(call: Call) -> Answer:
         "/memory lists what a character remembers, /export sends you your data, and /forget deletes it. /forget "
         "cannot call back messages on the platform itself, reports that were already sent, the owner's backups, "
         "or your words where a reply to someone else repeated them."
+        f"{PROXIES if call.place.platform == 'discord' else ''}"
     )
 
 
@@ -47,8 +58,8 @@ def memory(store: Store, call: Call) -> Answer:
         if not number or not store.memories.delete(int(number[1]), sender):
             raise UserError("You have no such memory. /memory lists yours, and /memory delete NUMBER deletes one.")
         return Answer("That memory is deleted. The message itself stays in the history until /undo, /reset or /forget.")
-    conversation = conversation_at(store, call.place)
-    memories = store.memories.from_turns_of(conversation, sender)[-LISTED_MEMORIES:] if conversation else []
+    kept = (one for here in conversations_at(store, call.place) for one in store.memories.from_turns_of(here, sender))
+    memories = sorted(kept, key=lambda one: one.id)[-LISTED_MEMORIES:]
     lines = [f"{one.id}. {'You' if one.about else 'The character'} said: {one.text}" for one in memories]
     text = "\n".join([*lines, "Delete one with /memory delete NUMBER."]) if lines else "Nothing is remembered here yet."
     return Answer(text, private=True)

@@ -1,7 +1,7 @@
 """The stored personas, and which of them speaks where."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from bot.errors import UserError, suggest
 from bot.messages import Place
 from bot.personas.cards.formats import with_prose
 from bot.personas.model import Persona, validated
+from engine.api import Character
 from storage.repositories.chats import Choice
 from storage.repositories.personas import PersonaVersion
 from storage.store import Store
@@ -31,6 +32,11 @@ def slug_of(name: str) -> str:
 @lru_cache(maxsize=32)
 def persona_of(version: PersonaVersion) -> Persona:
     return with_prose(json.loads(version.document), version.name)
+
+
+@lru_cache(maxsize=32)
+def character_of(version: PersonaVersion) -> Character:
+    return persona_of(version).character()
 
 
 def bundled(slug: str) -> Persona:
@@ -113,14 +119,32 @@ def try_out(store: Store, persona: Persona) -> PersonaVersion:
 
 
 def choice_for(store: Store, place: Place) -> Choice:
-    choice = store.chats.choice([place.chat, place.server, DEFAULT_SCOPE])
+    choice = store.chats.choice([place.scope, place.chat, place.server, DEFAULT_SCOPE])
     assert choice, "install_bundled sets the default"
     return choice
 
 
+def cast_ids(store: Store, place: Place) -> list[int]:
+    """Empty where no cast plays. A thread that has set nothing has its channel's."""
+    if (own := store.scenes.cast(place.chat, place.thread)) or not place.thread or store.chats.choice([place.scope]):
+        return own
+    return store.scenes.cast(place.chat, "")
+
+
+def cast_at(store: Store, place: Place) -> list[PersonaVersion]:
+    """Everyone who speaks here: the cast, or else the one persona."""
+    return list(map(store.personas.latest, cast_ids(store, place) or [choice_for(store, place).persona_id]))
+
+
 def speaking(store: Store, place: Place) -> PersonaVersion:
-    return store.personas.latest(choice_for(store, place).persona_id)
+    return cast_at(store, place)[0]
 
 
-def conversation_at(store: Store, place: Place) -> int | None:
-    return store.conversations.find(place.chat, place.thread, choice_for(store, place).persona_id)
+def names_of(cast: Sequence[PersonaVersion]) -> str:
+    *others, last = (version.name for version in cast)
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def conversations_at(store: Store, place: Place) -> list[int]:
+    found = (store.conversations.find(place.chat, place.thread, one.persona_id) for one in cast_at(store, place))
+    return list(filter(None, found))

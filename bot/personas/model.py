@@ -67,12 +67,16 @@ class Persona(Part):
         description, scenario, examples, system_prompt, post_history = map(self.prose_for_anyone, PROSE_FIELDS)
         acts = any(without_actions(text) != text for text in (self.greeting, examples))
         stated, standing = frozenset(map(full_stop, self.stated_facts())), cueing.standing(self.lore, self.name)
-        prose = Prose(description, scenario, examples, system_prompt, post_history, acts, stated, standing)
+        opening = self.lore_cued_by([Turn(self.greet(""), own=True), Turn("")])
+        prose = Prose(description, scenario, examples, system_prompt, post_history, acts, stated, standing, opening)
         lore = cueing.keyless(self.lore, self.name)
         return Character(self.name, tuple(map(full_stop, self.facts)), self.style, lore, prose, self.reply_length)
 
     def lore_cued_by(self, history: Sequence[Turn]) -> tuple[str, ...]:
-        return cueing.fired(self.lore, self.lore_budget, self.name, history)
+        return cueing.texts(self.lore_fired_by(history), self.name, f"{len(history)} {history[-1].text[:100]}")
+
+    def lore_fired_by(self, history: Sequence[Turn]) -> list[LoreEntry]:
+        return cueing.fired(self.lore, self.lore_budget, self.name, history) if self.lore else []
 
     def greet(self, user: str) -> str:
         return fill_placeholders(self.greeting, self.name).replace(USER, user).strip()

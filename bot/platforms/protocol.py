@@ -1,5 +1,6 @@
 """What the bot asks of a platform, and what a platform may ask of the bot."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -30,9 +31,21 @@ class PreviewManner:
     stays: bool  # it is a real message, which must be replaced or deleted
 
 
+@dataclass(frozen=True)
+class Delivery:
+    """A message that was sent. Both are empty if it cannot be referred to again."""
+
+    key: str = ""  # as `Incoming.key` would be
+    handle: str = ""  # for `Outgoing.replaces`
+
+
 class Desk(Protocol):
     async def accept(self, message: Incoming, bookmark: str = "") -> None:
         """When this returns, the message is committed, and its id is kept under `bookmark`."""
+
+    async def edited(self, message: Incoming) -> None: ...
+
+    async def deleted(self, keys: Sequence[str]) -> None: ...
 
     async def left_off(self, bookmark: str, platform: str) -> tuple[str, list[Place]]:
         """The id of the last message that was accepted under `bookmark`, if any, and where the bot is active."""
@@ -64,7 +77,7 @@ class Platform(Protocol):
     def escape(self, text: str, *, spoken: bool) -> str:
         """Make text inert here. What the character speaks may keep its italics."""
 
-    async def send(self, message: Outgoing) -> None:
+    async def send(self, message: Outgoing) -> Delivery:
         """Raises TryLaterError or UndeliverableError."""
 
     def previews_in(self, place: Place) -> PreviewManner: ...

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from bot.chat.markup import without_escapes
 from bot.errors import UserError
 from bot.messages import Attachment, Incoming, Outgoing, Place
-from bot.platforms.protocol import PreviewManner
+from bot.platforms.protocol import Delivery, PreviewManner
 
 
 class Terminal:
@@ -18,6 +18,7 @@ class Terminal:
         self.place = Place(f"terminal:{user}", private=True)
         self._received: list[Outgoing] = []
         self.on_preview: Callable[[Outgoing], None] = lambda _: None
+        self.on_message: Callable[[Outgoing], None] = lambda _: None
 
     def typed(self, line: str) -> Incoming:
         return Incoming(f"terminal:{uuid.uuid4()}", self.place, self.place.chat, self._user, line)
@@ -34,8 +35,10 @@ class Terminal:
         text = without_escapes(text) if spoken else text
         return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)
 
-    async def send(self, message: Outgoing) -> None:
+    async def send(self, message: Outgoing) -> Delivery:
         self._received.append(message)
+        self.on_message(message)
+        return Delivery()
 
     def previews_in(self, place: Place) -> PreviewManner:
         return PreviewManner(0, stays=False)

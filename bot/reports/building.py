@@ -5,7 +5,7 @@ from collections import Counter
 from datetime import date, datetime
 from zoneinfo import ZoneInfo
 
-from bot.personas.library import persona_of
+from bot.personas.library import character_of
 from bot.reports.days import DAY, start_of
 from bot.reports.model import NOT_KEPT, BrokenFact, Day, Excerpt, Report
 from storage.repositories.figures import Exchange, Span
@@ -58,9 +58,7 @@ def _broken_facts(store: Store, span: Span) -> list[BrokenFact]:
     conflicts = Counter(
         (version, json.loads(trace)["conflict"]) for version, trace in store.figures.repaired_traces(span)
     )
-    characters = {
-        version: persona_of(store.personas.version(version)).character() for version in {v for v, _ in conflicts}
-    }
+    characters = {version: character_of(store.personas.version(version)) for version in {v for v, _ in conflicts}}
     drafts: Counter[tuple[str, str]] = Counter()
     for (version, conflict), count in conflicts.items():
         if conflict in characters[version].facts:

@@ -5,8 +5,8 @@ import logging
 import time
 from dataclasses import asdict
 
-from bot.chat.turns import as_turns
-from bot.personas.library import persona_of
+from bot.chat.transcript import as_turns
+from bot.personas.library import character_of
 from bot.services import FORGOTTEN, Services
 from engine.api import Engines, Score, ScoreRequest, Turn
 from storage.database import Database
@@ -77,7 +77,7 @@ def _count_attempt(store: Store, replies: list[int]) -> None:
 def _next_batch(store: Store, before: float) -> dict[int, ScoreRequest]:
     return {
         reply.id: ScoreRequest(
-            persona_of(store.personas.version(reply.persona_version_id)).character().facts,
+            character_of(store.personas.version(reply.persona_version_id)).facts,
             tuple(as_turns(store.conversations.history(reply.prompt_id))),
             reply.text,
         )

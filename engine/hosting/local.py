@@ -70,7 +70,8 @@ class LocalEngines:
         return self._writers[name]
 
     async def prepare(self, name: str, character: Character, greeting: str) -> None:
-        await (await self.writer(name)).prepare(scene_of(character, (Turn(greeting, own=True),) if greeting else ()))
+        opening = (Turn(greeting, own=True, lore=character.prose.greeting_lore),) if greeting else ()
+        await (await self.writer(name)).prepare(scene_of(character, opening))
         if self._engines[name].recall or self._engines[name].guard:
             await self.worker.run(self.models.embedder.embed_authored, character.facts)
 
@@ -87,11 +88,21 @@ class LocalEngines:
             if not self._live_turns:
                 self._no_live_turns.set()
         if forgettings == self._forgettings:  # or this history may hold what was to be forgotten
-            history = (*request.history[request.leaving :], Turn(reply.text, own=True))
-            scene = scene_of(request.character, history)
-            scene = replace(scene, group=request.group, conversation=request.conversation)
-            self._idle.add(request.conversation, self._writers[reply.stand_in or request.engine].anticipate(scene))
+            said = (Turn(text, own=True) for text in (request.begun, reply.text) if text)
+            history = (*request.history[request.leaving :], *said)
+            await self.anticipate(replace(request, engine=reply.stand_in or request.engine, history=history))
         return reply
+
+    async def anticipate(self, request: ReplyRequest) -> None:
+        if writer := self._writers.get(request.engine):
+            scene = scene_of(request.character, request.history)
+            scene = replace(scene, group=request.group, conversation=request.conversation)
+            self._idle.add(request.conversation, writer.anticipate(scene))
+
+    async def concern(self, message: str, subjects: Sequence[Sequence[str]]) -> list[float]:
+        return await self.worker.run(
+            lambda: [self.models.embedder.nearest(message, sentences, 1)[0][1] for sentences in subjects]
+        )
 
     async def read_facts(self, name: str, character: Character) -> tuple[str, ...]:
         from engine.reading.card_facts import read_facts

@@ -45,6 +45,12 @@ class RemoteEngines:
         reply: Reply = await self._call("stream", request, session=str(request.conversation), show=show)
         return reply
 
+    async def anticipate(self, request: ReplyRequest) -> None:
+        await self._call("anticipate", request, session=str(request.conversation))
+
+    async def concern(self, message: str, subjects: Sequence[Sequence[str]]) -> list[float]:
+        return list(await self._call("concern", message, list(map(list, subjects))))
+
     async def read_facts(self, name: str, character: Character) -> tuple[str, ...]:
         return tuple(await self._call("read_facts", name, character))
 

@@ -34,6 +34,8 @@ METHODS = {
     "prepare": Method(TypeAdapter(tuple[str, Character, str]), TypeAdapter(None)),
     "stream": Method(TypeAdapter(tuple[ReplyRequest]), TypeAdapter(str | Reply | Refusal)),
     "reply": Method(TypeAdapter(tuple[ReplyRequest]), TypeAdapter(Reply)),
+    "anticipate": Method(TypeAdapter(tuple[ReplyRequest]), TypeAdapter(None)),
+    "concern": Method(TypeAdapter(tuple[str, list[list[str]]]), TypeAdapter(list[float])),
     "read_facts": Method(TypeAdapter(tuple[str, Character]), TypeAdapter(tuple[str, ...])),
     "score": Method(TypeAdapter(tuple[list[ScoreRequest]]), TypeAdapter(list[Score | None])),
     "judge_version": Method(TypeAdapter(tuple[()]), TypeAdapter(str)),

@@ -19,7 +19,7 @@ from engine.reply import memories
 from engine.reply.finishing import ended, own_part
 from engine.reply.guard import Guard
 from engine.reply.recall import Recall
-from engine.reply.scene import Scene, enough_words, scene_of
+from engine.reply.scene import ENOUGH_WORDS, Scene, enough_words, scene_of
 from engine.reply.word_filter import is_offensive
 from engine.settings import EngineSettings
 from engine.text import closed, is_repeat, own_sentences, sentence_spans, standalone_sentences
@@ -36,7 +36,7 @@ _LEADS_UP = re.compile(r"(?:[:,]|\b[\dA-Z]\.)[*\"]*$")
 
 @dataclass(frozen=True)
 class Fault:
-    kind: str  # conflict, filter, repeat, restart or silence
+    kind: str  # conflict, borrowed, filter, repeat, restart or silence
     against: str = ""
 
 
@@ -60,7 +60,9 @@ class Responder:
     def __post_init__(self) -> None:
         seed, request = self.settings.seed, self.request
         self._rng = random.Random(None if seed is None else f"{seed} {request.attempt} {request.history[-1].text}")
-        self._enough_words = enough_words(request.character, request.history[-1].text)
+        self._said, self._enough_words = request.begun, enough_words(request.character, request.history[-1].text)
+        if request.begun:
+            self._enough_words = max(self._enough_words, ENOUGH_WORDS["medium"])
         self._latest = Draft("")
 
     async def reply(self) -> Reply:
@@ -69,8 +71,8 @@ class Responder:
         await self._write(scene)
         made_up = await self._timed("recall", self._remember)
         return Reply(
-            text=closed(self._said),
-            first_draft=closed(self._first_draft or self._said),
+            text=closed(self._added),
+            first_draft=closed(self._first_draft or self._added),
             outcome=self._outcome,
             conflict=self._conflict,
             denied=scene.recalled[0] if scene.correcting else "",
@@ -80,7 +82,7 @@ class Responder:
             replaced=tuple(replaced),
             timings=self._timings | {"decode": time.perf_counter() - started - sum(self._timings.values())},
             uncertainty=self._latest.uncertainty,
-            struck=tuple(fault.kind for fault in self._faults if fault.kind in ("filter", "repeat")),
+            struck=tuple(fault.kind for fault in self._faults if fault.kind in ("filter", "repeat", "borrowed")),
         )
 
     def _listen(self) -> tuple[Scene, list[Memory], list[Memory]]:
@@ -88,6 +90,8 @@ class Responder:
         request = self.request
         scene = scene_of(request.character, request.history)
         scene = replace(scene, group=request.group, conversation=request.conversation, lore=request.cued_lore)
+        castmates = tuple(castmate.name for castmate in request.castmates)
+        scene = replace(scene, plays=request.plays, authors_note=request.authors_note, castmates=castmates)
         if not self.settings.recall or self._is_foreign:
             return scene, [], []
         if any(is_foreign(turn.text) for turn in request.history[-3:-1]):
@@ -114,11 +118,11 @@ class Responder:
             self._faults.append(fault)
             if fault.against:
                 scene = replace(scene, recalled=tuple(dict.fromkeys([fault.against, *scene.recalled]))[:2])
-        if not self._said and self._conflict and not (self.request.filtered and is_offensive(scene.recalled[0])):
+        if not self._added and self._conflict and not (self.request.filtered and is_offensive(scene.recalled[0])):
             # No opening passed, so the fact itself opens the reply.
-            self._said, self._last_resort = scene.recalled[0], True
+            self._said, self._last_resort = f"{self._said} {scene.recalled[0]}".lstrip(), True
             await self._draft(scene, repeats_pass=False)
-        if not self._said:
+        if not self._added:
             raise SilenceError("The model wrote nothing that could be sent, and tried more than once.")
 
     def _draws(self) -> Iterator[bool]:
@@ -126,14 +130,15 @@ class Responder:
         yield True
         deadline = time.monotonic() + self.settings.repair_seconds
         for left in reversed(range(REDRAWS)):
-            if (in_time := time.monotonic() < deadline) or not (self._said or self._conflict):
+            if (in_time := time.monotonic() < deadline) or not (self._added or self._conflict):
                 yield bool(left) and in_time
 
     async def _draft(self, scene: Scene, *, repeats_pass: bool) -> Fault | None:
         """Adds sentences to the reply, until one has a fault or the reply is long enough."""
         begun, fresh = self._said, bool(self._faults or self.request.attempt)
-        others = {turn.author for turn in scene.history if not turn.own}
-        writing = self.writer.write(replace(scene, begun=begun), self._rng.getrandbits(32), fresh=fresh)
+        others = {turn.author for turn in scene.history if not turn.own}.union(scene.castmates)
+        scene = replace(scene, begun=begun, must_go_on=bool(begun) and not self._added)
+        writing = self.writer.write(scene, self._rng.getrandbits(32), fresh=fresh)
         async with aclosing(writing) as drafts:
             async for self._latest in drafts:
                 text, strayed = own_part(begun + self._latest.text, scene.name, others, quoted=scene.prose.role_play)
@@ -144,16 +149,18 @@ class Responder:
                 spans = sentence_spans(text)
                 for end in [end for _, end in (spans if is_all else spans[:-1]) if end > len(self._said)]:
                     if fault := await self._timed("guard", self._check, text[:end], repeats_pass):
-                        self._first_draft = self._first_draft or (text[:end] if fault.against else "")
+                        self._first_draft = self._first_draft or (
+                            self._after_begun(text[:end]) if fault.against else ""
+                        )
                         return fault
                     self._said = text[:end]
-                    if len(self._said.split()) >= self._enough_words and self._stands_alone():
+                    if len(self._added.split()) >= self._enough_words and self._stands_alone():
                         return None
                     if self.show and end < len(text):
-                        self.show(self._said)
+                        self.show(self._added)
                 if is_all:
                     break
-        return None if self._said else Fault("silence")
+        return None if self._added else Fault("silence")
 
     def _check(self, text: str, repeats_pass: bool) -> Fault | None:
         """Of the last sentence of `text`."""
@@ -167,17 +174,26 @@ class Responder:
             reading = self._guard.read_reply(sentence)
             if reading.against and self.settings.guard:
                 return Fault("conflict", reading.against)
+            if self.settings.guard and self._guard.is_borrowed(reading):
+                return Fault("borrowed")
             self._readings.append(reading)
         return None
 
     def _stands_alone(self) -> bool:
         """Not an "Oh!", nor words that only lead up to something."""
-        return len(self._said.split()) >= STANDALONE_WORDS and not _LEADS_UP.search(self._said)
+        return len(self._added.split()) >= STANDALONE_WORDS and not _LEADS_UP.search(self._said)
 
     def _remember(self) -> list[Memory]:
         if not self.settings.recall or not self._readings:
             return []
         return memories.made_up(self.request, self._readings, self.models.reader, self._guard)
+
+    def _after_begun(self, text: str) -> str:
+        return text[len(self.request.begun) :].lstrip()
+
+    @property
+    def _added(self) -> str:
+        return self._after_begun(self._said)
 
     @cached_property
     def _guard(self) -> Guard:

@@ -36,6 +36,10 @@ class Scene:
     prose: Prose = field(default_factory=Prose)
     reply_length: ReplyLength = ""
     begun: str = ""  # the reply so far, which the writer goes on from
+    must_go_on: bool = False  # even if that could stand as it is
+    plays: str = ""  # who the last speaker plays
+    authors_note: str = ""
+    castmates: tuple[str, ...] = ()  # their names
     conversation: int = 0
     instruction: str = ""  # stands in for the character, when the model is set a task
 

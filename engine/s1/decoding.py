@@ -56,7 +56,7 @@ class Decoding:
     def _penalties(self) -> dict[int, float]:
         speaker = self._speaker
         banned = speaker.banned_tokens | (self._blocker.blocked() if speaker.blocks_trigrams else set())
-        if not self.tokens and not self._own.begun:
+        if not self.tokens and (self._own.must_go_on or not self._own.begun):
             banned |= speaker.stop_tokens
         unstoppable = {token: loss for token, loss in self._dry.penalties().items() if token not in speaker.stop_tokens}
         return unstoppable | dict.fromkeys(banned, math.inf)

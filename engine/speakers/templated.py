@@ -64,7 +64,8 @@ class TemplatedSpeaker(Speaker):
         return None
 
     def _before_any_message(self, scene: Scene) -> list[int]:
-        scenes = (replace(scene, history=(*scene.history, Turn(text, author=text))) for text in "ab")
+        lore = scene.history[-1].lore if scene.history else ()
+        scenes = (replace(scene, history=(*scene.history, Turn(text, author=text)), lore=lore) for text in "ab")
         one, other = map(self._prompt.render, scenes)
         return one[: shared_length(one, other)]
 

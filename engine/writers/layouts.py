@@ -1,7 +1,12 @@
 """The words of the prompt."""
 
+from collections.abc import Sequence
+from functools import cached_property
+
+from cachetools import LRUCache
+
 from engine.reply.scene import Scene
-from engine.text import as_name
+from engine.text import as_name, full_stop
 from engine.writers.messages import LORE_SHARE, NAME_SHARE, Layout
 
 CHAT = (
@@ -22,6 +27,8 @@ LENGTHS = {
 }
 CORRECTION = "If their message says otherwise, begin by saying what is true, in your own way."
 UNRECITED = "That is only background. Do not recite it. Answer this message, in your own words:"
+KEPT_FIRINGS = 256
+SETTING_SHARE = 0.04
 FACTS = "These things are true of you. Mention them only when they matter:"
 
 
@@ -63,13 +70,18 @@ class FullLayout(Layout):
         )
         return "\n\n".join(title + text for title, text in parts if text)
 
-    def background(self, scene: Scene) -> str:
+    def fired(self, scene: Scene, entries: tuple[str, ...]) -> Sequence[str]:
+        if entries and (key := (entries, scene.prose.lore)) not in self._fired:
+            self._fired[key] = self.lore(entries, int(self.room * LORE_SHARE) - self.count(self._standing_lore(scene)))
+        return self._fired[key] if entries else ()
+
+    def background(self, entries: Sequence[str]) -> str:
         """A small model answers whatever it read last. Put after the message, lore is recited in place of a reply."""
-        lore = self.lore(scene.lore, int(self.room * LORE_SHARE) - self.count(self._standing_lore(scene)))
-        return lore and f"[About your world: {lore}\n{UNRECITED}]\n\n"
+        return "[About your world: {}\n{}]\n\n".format("\n".join(entries), UNRECITED) if entries else ""
 
     def notes(self, scene: Scene) -> str:
         recalled, known = self.recalled_and_known(scene)
+        others = self.plain(" or ".join(map(as_name, scene.castmates)), NAME_SHARE)
         advice = CORRECTION if scene.correcting else ""
         lines = [
             known and f"From earlier, in case it helps: {known}",
@@ -77,13 +89,20 @@ class FullLayout(Layout):
             advice,
             "Reply in English." if scene.back_to_english else "",
             self.plain(scene.prose.post_history, self.INSTRUCTIONS_SHARE),
+            *_setting(self, scene),
+            f"You are {self.plain(scene.name, NAME_SHARE)}, not {others}." if others else "",
             f"Reply to {self.plain(as_name(scene.history[-1].author), NAME_SHARE)}." if scene.group else "",
         ]
         return f"\n\n[{' '.join(filter(None, lines))}]" if any(lines) else ""
 
     def _standing_lore(self, scene: Scene) -> str:
         """It leaves some of the lore's room to entries that fire."""
-        return self.lore(scene.prose.lore, int(self.room * LORE_SHARE * 0.8))
+        return "\n".join(self.lore(scene.prose.lore, int(self.room * LORE_SHARE * 0.8)))
+
+    @cached_property
+    def _fired(self) -> LRUCache[object, list[str]]:
+        """Every turn of every prompt asks again."""
+        return LRUCache(KEPT_FIRINGS)
 
 
 class TerseLayout(Layout):
@@ -103,8 +122,14 @@ class TerseLayout(Layout):
     def notes(self, scene: Scene) -> str:
         recalled, known = self.recalled_and_known(scene)
         lore = self.lore((*scene.lore, *scene.prose.lore), int(self.room * LORE_SHARE))
-        known = " ".join(f"{known} {lore}".split())
+        known = " ".join(" ".join([known, *lore, *_setting(self, scene)]).split())
         lines = [f"\n[Known: {known}]"] if known else []
         if recalled:
             lines.append(f"\n[{'Wrong. Correct them' if scene.correcting else 'You'}: {recalled}]")
         return "".join(lines)
+
+
+def _setting(layout: Layout, scene: Scene) -> list[str]:
+    who = layout.plain(as_name(scene.history[-1].author), NAME_SHARE) or "the user"
+    titled = (f"Who {who} is", scene.plays), ("The scene", scene.authors_note)
+    return [f"{title}: {full_stop(layout.plain(text, SETTING_SHARE))}" for title, text in titled if text]

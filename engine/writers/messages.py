@@ -1,10 +1,11 @@
 """Lays a scene out as chat messages.
 
-Whatever changes from turn to turn comes last, so that the key-value cache of the rest stays valid.
+Whatever changes from turn to turn comes last, so that the key-value cache of the rest stays valid. For the same
+reason, lore stays beside the message that first fired it until the history is next cut.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from engine.api import Turn
@@ -39,17 +40,21 @@ class Layout(ABC):
     def notes(self, scene: Scene) -> str:
         """What follows the last message."""
 
-    def background(self, scene: Scene) -> str:
-        """What goes before the last message."""
+    def fired(self, scene: Scene, entries: tuple[str, ...]) -> Sequence[str]:
+        """Those that may go before one message, in their order there."""
+        return ()
+
+    def background(self, entries: Sequence[str]) -> str:
         return ""
 
     def shrinking(self, scene: Scene) -> Iterator[tuple[str, list[Turn], str]]:
         """Persona, history and notes, ever shorter until the caller finds that they fit. The persona is cut last."""
         persona, notes = self.persona(scene), self.notes(scene)
         history = self.history(scene, persona)
-        last = replace(history[-1], text=self.background(scene) + history[-1].text)
+        yield persona, self._with_lore(scene, history), notes
+        history = [*(replace(turn, lore=()) for turn in history[:-1]), history[-1]]
         for start in range(len(history)):
-            yield persona, [*history[start:-1], last], notes
+            yield persona, self._with_lore(scene, history[start:]), notes
         yield persona, history[-1:], ""
         while (shorter := self.text.clip(persona, self.count(persona) // 2, lines=True)) != persona:
             yield (persona := shorter), history[-1:], ""
@@ -60,17 +65,22 @@ class Layout(ABC):
         if scene.instruction:
             return [Turn(self.text.clip(scene.history[-1].text, self.room // 2, lines=True))]
         turns = [self._labelled(turn, scene.group) for turn in scene.history]
+        turns[-1] = replace(turns[-1], lore=scene.lore)
         room = int(self.room * (1 - NOTES_SHARE)) - self.count(persona)
         sizes = [self.count(turn.text) + TEMPLATE_TOKENS_PER_TURN for turn in turns]
-        start = used = 0
-        for position, size in enumerate(sizes):
+        start = used = last_cut = 0
+        shown: dict[str, int] = {}  # the size of each entry since the last cut
+        for position, (turn, size) in enumerate(zip(turns, sizes, strict=True)):
             used += size
+            fired = () if turn.own else self.fired(scene, turn.lore)
+            shown |= {entry: self.count(entry) + TEMPLATE_TOKENS_PER_TURN for entry in fired if entry not in shown}
             # A cut that follows a reply can be read ahead, so an ordinary message is left to go over.
-            if used > room + (0 if turns[position].own else self.room * NOTES_SHARE / 4):
+            if used + sum(shown.values()) > room + (0 if turn.own else self.room * NOTES_SHARE / 4):
                 while start < position and used - size > room * KEPT_SHARE:
                     used -= sizes[start]
                     start += 1
-        return turns[start:]
+                shown, last_cut = {entry: shown[entry] for entry in fired}, position
+        return [*(replace(turn, lore=()) for turn in turns[start:last_cut]), *turns[last_cut:]]
 
     def fitting(self, lines: Iterable[str], room: int) -> list[str]:
         kept: list[str] = []
@@ -82,7 +92,7 @@ class Layout(ABC):
             kept.append(line)
         return kept
 
-    def lore(self, entries: Iterable[str], room: int) -> str:
+    def lore(self, entries: Iterable[str], room: int) -> list[str]:
         """Whole entries while they fit, with the most important last. Only a first that is too long alone is cut."""
         kept: list[str] = []
         for entry in entries:
@@ -91,7 +101,7 @@ class Layout(ABC):
             if kept and (room < 0 or whole != self.text.defuse(entry[: 100 * self.room], lines=True)):
                 break
             kept.append(whole.translate(_NO_BRACKETS))
-        return "\n".join(reversed(kept))
+        return kept[::-1]
 
     def recalled_and_known(self, scene: Scene) -> tuple[str, str]:
         room = int(self.room * NOTES_SHARE)
@@ -103,6 +113,16 @@ class Layout(ABC):
 
     def count(self, text: str) -> int:
         return self.text.count(text)
+
+    def _with_lore(self, scene: Scene, history: list[Turn]) -> list[Turn]:
+        """Each entry once. What the turn before had fired comes first, since that can be read ahead."""
+        turns, shown, before = [], set[str](), self.fired(scene, ())
+        for turn in history:
+            fired = self.fired(scene, turn.lore)
+            new = [] if turn.own else [one for one in (*before, *fired) if one in fired and one not in shown]
+            turns.append(replace(turn, text=self.background(list(dict.fromkeys(new))) + turn.text))
+            shown, before = shown.union(new), fired
+        return turns
 
     def _labelled(self, turn: Turn, group: bool) -> Turn:
         """In a group, a person's message is one line, or they could write a line under another's name."""

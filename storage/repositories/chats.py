@@ -6,7 +6,18 @@ from typing import Any
 from sqlalchemy import Connection, Select, bindparam, delete, func, insert, literal, select, union_all, update
 
 from storage.repositories.upsert import upsert
-from storage.tables import ChatRow, ChoiceRow, ConversationRow, InboxRow, MessageRow, OutboxRow, ReplyRow
+from storage.tables import (
+    BanRow,
+    CastRow,
+    ChatRow,
+    ChoiceRow,
+    ConversationRow,
+    InboxRow,
+    MessageRow,
+    OutboxRow,
+    ReplyRow,
+    SceneNoteRow,
+)
 
 
 @dataclass(frozen=True)
@@ -14,6 +25,15 @@ class Choice:
     scope: str
     persona_id: int
     locked: bool
+
+
+@dataclass(frozen=True)
+class Manner:
+    """What a chat's admins have set."""
+
+    mode: str = "addressed"
+    follows: bool = False
+    role_play: bool = False
 
 
 _CHAT = select(ChatRow).filter_by(id=bindparam("chat"))
@@ -64,11 +84,18 @@ class Chats:
         rows = self.sql.execute(query.order_by(func.max(places.c.at).desc()).limit(limit))
         return [(chat, private, thread, address or "") for chat, private, thread, address in rows]
 
-    def mode(self, chat: str) -> str:
-        return str(row.mode) if (row := self._row(chat)) else "addressed"
+    def manner(self, chat: str) -> Manner:
+        return Manner(row.mode, row.follows, row.role_play) if (row := self._row(chat)) else Manner()
 
-    def set_mode(self, chat: str, mode: str) -> None:
-        self.sql.execute(_CHANGE, {"chat": chat, "mode": mode})
+    def set_manner(self, chat: str, **changed: str | bool) -> None:
+        self.sql.execute(_CHANGE, {"chat": chat, **changed})
+
+    def drop_overheard(self, chat: str) -> list[int]:
+        """Returns the chat's conversations."""
+        here = select(ConversationRow.id).filter_by(chat_id=chat)
+        self.sql.execute(delete(MessageRow).where(MessageRow.conversation_id.in_(here), MessageRow.kind == "overheard"))
+        self.sql.execute(delete(InboxRow).filter_by(chat_id=chat, state="overheard"))
+        return list(self.sql.scalars(here))
 
     def announce(self, chat: str, persona_id: int) -> bool:
         """Note that the chat now knows who speaks. True if it knew another persona before."""
@@ -85,25 +112,32 @@ class Chats:
 
     def most_chosen(self, limit: int) -> list[int]:
         """Personas' ids."""
-        query = select(ChoiceRow.persona_id).group_by(ChoiceRow.persona_id).order_by(func.count().desc())
+        chosen = union_all(select(ChoiceRow.persona_id), select(CastRow.persona_id)).subquery().c.persona_id
+        query = select(chosen).group_by(chosen).order_by(func.count().desc())
         return list(self.sql.scalars(query.limit(limit)))
 
     def choose(self, scope: str, persona_id: int, *, locked: bool = False) -> None:
         upsert(self.sql, ChoiceRow, {"scope": scope}, persona_id=persona_id, locked=locked)
 
     def clear_choices(self, persona_id: int | None = None) -> None:
-        """Every choice, or those of one persona."""
-        wanted = [] if persona_id is None else [ChoiceRow.persona_id == persona_id]
-        self.sql.execute(delete(ChoiceRow).where(*wanted))
+        """Every choice and cast, or one persona's part in them."""
+        for table in (ChoiceRow, CastRow):
+            self.sql.execute(delete(table).where(*([] if persona_id is None else [table.persona_id == persona_id])))
 
     def move(self, old: str, new: str) -> None:
         """Follow a group to its new id. Doing it twice is harmless."""
         self.ensure(new, private=False)
         self.sql.execute(_CHANGE, {"chat": new, "former_id": self.former_id(new) or self.former_id(old) or old})
         if row := self._row(old):
-            kept = {name: getattr(row, name) for name in ("mode", "announced_persona_id")}
+            kept = {name: getattr(row, name) for name in ("mode", "announced_persona_id", "follows", "role_play")}
             self.sql.execute(_CHANGE, {"chat": new, **kept})
-        for table in (ConversationRow, ReplyRow, InboxRow, OutboxRow):
+            self.sql.execute(delete(CastRow).filter_by(chat_id=new))
+        # Its messages have other ids there.
+        moving = MessageRow.conversation_id.in_(select(ConversationRow.id).filter_by(chat_id=old))
+        self.sql.execute(update(MessageRow).where(moving, MessageRow.handles.is_not(None)).values(handles=None))
+        banned = select(BanRow.user_id).filter_by(scope=new).correlate(None)
+        self.sql.execute(update(BanRow).where(BanRow.scope == old, BanRow.user_id.not_in(banned)).values(scope=new))
+        for table in (ConversationRow, ReplyRow, InboxRow, OutboxRow, CastRow, SceneNoteRow):
             self.sql.execute(update(table).where(table.chat_id == old).values(chat_id=new))
         if choice := self.choice([old]):
             self.choose(new, choice.persona_id, locked=choice.locked)

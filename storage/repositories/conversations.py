@@ -1,14 +1,19 @@
 import time
-from collections.abc import Collection
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any, Literal
 
-from sqlalchemy import Connection, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, Select, bindparam, delete, func, insert, select, update
 
 from storage.tables import ConversationRow, MemoryRow, MessageRow
 
 # History is read from a multiple of this position, so that its start holds still for many turns.
 HISTORY_BLOCK_MESSAGES = 48
 EARLIER_MESSAGES = 400
+
+# Ordinary; by someone who plays a part; by someone who was not addressing the bot; or a character's, as its own
+# greeting or as its castmates heard it.
+Kind = Literal["", "played", "overheard", "greeting", "castmate"]
 
 
 @dataclass(frozen=True)
@@ -20,6 +25,13 @@ class Message:
     author: str
     text: str
     position: int
+    line: int
+    kind: Kind
+    lore: str | None
+
+    @property
+    def lore_marks(self) -> list[int]:
+        return list(map(int, (self.lore or "").split()))
 
 
 def _history_start(end: int) -> int:
@@ -32,7 +44,7 @@ def leaving(history: list[Message]) -> int:
     return sum(message.position < start for message in history)
 
 
-_MESSAGES = select(
+MESSAGES: Select[*tuple[Any, ...]] = select(
     MessageRow.id,
     MessageRow.conversation_id,
     MessageRow.user_id,
@@ -40,13 +52,16 @@ _MESSAGES = select(
     MessageRow.author,
     MessageRow.text,
     MessageRow.position,
+    func.coalesce(MessageRow.line, MessageRow.id),
+    MessageRow.kind,
+    MessageRow.lore,
 )
-_MESSAGE = _MESSAGES.where(MessageRow.id == bindparam("message"), ~MessageRow.undone)
+_MESSAGE = MESSAGES.where(MessageRow.id == bindparam("message"), ~MessageRow.undone)
 _POSITION = select(MessageRow.conversation_id, MessageRow.position).filter_by(id=bindparam("message"))
-_HISTORY = _MESSAGES.where(
+_HISTORY = MESSAGES.where(
     MessageRow.conversation_id == bindparam("conversation"),
     MessageRow.position.between(bindparam("start"), bindparam("end")),
-    ~MessageRow.undone | (MessageRow.position == bindparam("end")),
+    ~MessageRow.undone | (MessageRow.id == bindparam("last")),
 ).order_by(MessageRow.position)
 _ADD_MESSAGE = insert(MessageRow).returning(MessageRow.id)
 _OPEN = (
@@ -82,12 +97,28 @@ class Conversations:
     def close(self, conversation: int) -> None:
         self.sql.execute(update(ConversationRow).filter_by(id=conversation).values(closed=True))
         self.sql.execute(delete(MemoryRow).filter_by(conversation_id=conversation))
+        self.sql.execute(delete(MessageRow).filter_by(conversation_id=conversation, kind="overheard"))
 
-    def append(self, conversation: int, user: str, author: str, text: str, *, own: bool = False) -> int:
+    def append(
+        self,
+        conversation: int,
+        user: str,
+        author: str,
+        text: str,
+        *,
+        own: bool = False,
+        kind: Kind = "",
+        line: int | None = None,
+        key: str | None = None,
+    ) -> int:
+        """`line` is given for a copy of what another conversation holds."""
         length = self.sql.execute(_LENGTHEN, {"conversation": conversation}).scalar_one()
         where = {"conversation_id": conversation, "position": length - 1, "created_at": time.time()}
-        what = {"user_id": user, "own": own, "author": author, "text": text}
+        what = {"user_id": user, "own": own, "author": author, "text": text, "kind": kind, "line": line, "key": key}
         return self.sql.execute(_ADD_MESSAGE, where | what).scalar_one()
+
+    def mark_lore(self, message: int, marks: Iterable[int]) -> None:
+        self.sql.execute(update(MessageRow).filter_by(id=message).values(lore=" ".join(map(str, marks))))
 
     def message(self, message_id: int) -> Message | None:
         """None once it is undone or deleted."""
@@ -97,25 +128,26 @@ class Conversations:
     def history(self, through: int) -> list[Message]:
         """The recent messages of a conversation, up to and including the one with the id `through`."""
         conversation, end = self.sql.execute(_POSITION, {"message": through}).one()
-        rows = self.sql.execute(_HISTORY, {"conversation": conversation, "start": _history_start(end), "end": end})
-        return [Message(*row) for row in rows]
+        return self._between(conversation, _history_start(end), end, through)
 
     def earlier(self, than: int) -> list[Message]:
         """The messages before the one with this id, as far back as recall searches."""
         conversation, end = self.sql.execute(_POSITION, {"message": than}).one()
-        rows = self.sql.execute(_HISTORY, {"conversation": conversation, "start": end - EARLIER_MESSAGES, "end": end})
-        return [Message(*row) for row in rows][:-1]
+        return self._between(conversation, end - EARLIER_MESSAGES, end, than)[:-1]
 
-    def latest_turn(self, conversation: int, user: str) -> list[Message]:
-        """The user's last messages, then the reply to them if they got one."""
-        query = select(MessageRow.id).filter_by(conversation_id=conversation, user_id=user, undone=False)
-        last = self.sql.scalar(query.order_by(MessageRow.position.desc()).limit(1))
-        theirs = [message for message in self.history(last) if message.user_id == user] if last else []
-        start = max((position + 1 for position, message in enumerate(theirs[:-1]) if message.own), default=0)
-        return theirs[start:]
+    def latest(self, conversation: int, user: str | None = None) -> list[Message]:
+        """The last that were said to the character and by it, with one user or with anyone."""
+        query = MESSAGES.where(MessageRow.conversation_id == conversation, ~MessageRow.undone)
+        query = query.where(MessageRow.kind.in_(["", "played"]), *([MessageRow.user_id == user] if user else []))
+        rows = self.sql.execute(query.order_by(MessageRow.position.desc()).limit(HISTORY_BLOCK_MESSAGES))
+        return [Message(*row) for row in rows][::-1]
 
-    def undo(self, ids: Collection[int]) -> None:
-        """Take messages out of the history, with the memories that came of them."""
-        self.sql.execute(update(MessageRow).where(MessageRow.id.in_(ids)).values(undone=True))
-        self.sql.execute(delete(MemoryRow).where(MemoryRow.message_id.in_(ids)))
-        self.sql.execute(update(MemoryRow).where(MemoryRow.replaced_by_id.in_(ids)).values(replaced_by_id=None))
+    def drop_overheard(self, conversation: int) -> None:
+        """What has left the history."""
+        length = self.sql.execute(select(ConversationRow.length).filter_by(id=conversation)).scalar_one()
+        overheard = delete(MessageRow).filter_by(conversation_id=conversation, kind="overheard")
+        self.sql.execute(overheard.where(MessageRow.position < _history_start(length - 1)))
+
+    def _between(self, conversation: int, start: int, end: int, last: int) -> list[Message]:
+        rows = self.sql.execute(_HISTORY, {"conversation": conversation, "start": start, "end": end, "last": last})
+        return [Message(*row) for row in rows]

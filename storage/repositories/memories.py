@@ -15,10 +15,11 @@ class StoredMemory:
     text: str
     about: str
     name: str
+    message_id: int
 
 
 _STANDING = (
-    select(MemoryRow.id, MemoryRow.text, MemoryRow.about, MemoryRow.name)
+    select(MemoryRow.id, MemoryRow.text, MemoryRow.about, MemoryRow.name, MemoryRow.message_id)
     .where(MemoryRow.replaced_by_id.is_(None))
     .order_by(MemoryRow.id.desc())
     .limit(ACTIVE_MEMORIES)

@@ -1,5 +1,6 @@
 """Everything that is kept about a person: handing it over, and taking it away."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -17,11 +18,13 @@ from storage.tables import (
     OutboxRow,
     PersonaRow,
     ReplyRow,
+    SceneNoteRow,
     UserRow,
 )
 
 # Longer than any platform keeps a message that it might deliver again.
 INBOX_KEY_SECONDS = 3 * 86_400
+OVERHEARD_SECONDS = 2 * 3600  # what nobody has brought into a scene by then is no longer part of one
 
 
 @dataclass(frozen=True)
@@ -44,9 +47,12 @@ class PersonalData:
             .join(ConversationRow)
             .join(PersonaRow)
             .outerjoin(ReplyRow, ReplyRow.message_id == MessageRow.id)
-            .where(MessageRow.user_id == user)
+            .where(MessageRow.user_id == user, MessageRow.kind != "castmate")
         )
-        memories = select(ConversationRow.chat_id.label("chat"), MemoryRow.text).join(MemoryRow).filter_by(about=user)
+        about_them = (MemoryRow.about == user) | MemoryRow.about.startswith(f"{user}#", autoescape=True)
+        memories = select(ConversationRow.chat_id.label("chat"), MemoryRow.text).join(MemoryRow).where(about_them)
+        notes = select(SceneNoteRow.chat_id.label("chat"), SceneNoteRow.text).filter_by(user_id=user)
+        overheard = select(InboxRow.chat_id, InboxRow.payload).filter_by(user_id=user, state="overheard")
         return {
             "user": user,
             "messages": [
@@ -54,6 +60,11 @@ class PersonalData:
                 for row in self.sql.execute(messages.order_by(MessageRow.id)).mappings()
             ],
             "memories": [dict(row) for row in self.sql.execute(memories.order_by(MemoryRow.id)).mappings()],
+            "notes": [dict(row) for row in self.sql.execute(notes.order_by(SceneNoteRow.id)).mappings()],
+            "overheard": [
+                {"chat": chat, "text": json.loads(str(payload))["text"]}
+                for chat, payload in self.sql.execute(overheard)
+            ],
         }
 
     def groups_of(self, user: str) -> list[str]:
@@ -79,7 +90,9 @@ class PersonalData:
             delete(MessageRow).filter_by(user_id=user),
             delete(InboxRow).filter_by(user_id=user),
             delete(OutboxRow).filter_by(user_id=user),
+            delete(SceneNoteRow).filter_by(user_id=user),
             delete(ChoiceRow).filter_by(scope=user, locked=False),
+            delete(ChoiceRow).where(ChoiceRow.scope.startswith(f"{user}/", autoescape=True), ~ChoiceRow.locked),
             delete(ChatRow).filter_by(id=user),
             delete(UserRow).filter_by(id=user, owner=False, blocked=False),
         )
@@ -90,8 +103,11 @@ class PersonalData:
         """Delete older text, and the memories made from it. The replies' figures stay."""
         self._clear_text(ReplyRow.created_at < before)
         self.sql.execute(delete(MessageRow).where(MessageRow.created_at < before))
+        self.sql.execute(delete(SceneNoteRow).where(SceneNoteRow.created_at < before))
 
     def prune_inbox(self, now: float) -> None:
+        stale = InboxRow.state == "overheard", InboxRow.received_at < now - OVERHEARD_SECONDS
+        self.sql.execute(delete(InboxRow).where(*stale))
         self.sql.execute(
             delete(InboxRow).where(InboxRow.payload.is_(None), InboxRow.received_at < now - INBOX_KEY_SECONDS)
         )

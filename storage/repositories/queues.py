@@ -9,7 +9,7 @@ from sqlalchemy import Connection, bindparam, delete, func, insert, select, upda
 
 from storage.tables import InboxRow, MessageRow, OutboxRow
 
-Waiting = Literal["turn", "command"]
+Waiting = Literal["turn", "command", "overheard"]
 Settled = Literal["answered", "merged", "refused", "failed", "expired"]
 
 
@@ -52,13 +52,39 @@ class Inbox:
     def has(self, key: str) -> bool:
         return self.sql.scalar(_KNOWN, {"key": key}) is not None
 
-    def add(self, key: str, chat: str, user: str, state: Waiting | Settled, payload: str | None = None) -> int:
-        row = {"key": key, "chat_id": chat, "user_id": user, "state": state, "payload": payload}
+    def add(
+        self, key: str, chat: str, user: str, state: Waiting | Settled, payload: str | None = None, thread: str = ""
+    ) -> int:
+        row = {"key": key, "chat_id": chat, "user_id": user, "state": state, "payload": payload, "thread": thread}
         return self.sql.execute(_RECEIVE, row | {"received_at": time.time()}).scalar_one()
 
     def waiting(self, state: Waiting, chat: str | None = None) -> list[Received]:
         rows = self.sql.execute(_WAITING_IN_CHAT if chat else _WAITING, {"state": state, "chat": chat})
         return [Received(item, chat, at, text or "", stored, tries) for item, chat, at, text, stored, tries in rows]
+
+    def overheard(self, chat: str, thread: str) -> list[Received]:
+        rows = self.sql.execute(_WAITING_IN_CHAT.filter_by(thread=thread), {"state": "overheard", "chat": chat})
+        return [Received(item, chat, at, text or "", stored, tries) for item, chat, at, text, stored, tries in rows]
+
+    def find(self, key: str) -> tuple[int, str, str] | None:
+        """Its id, its state and its payload."""
+        row = self.sql.execute(select(InboxRow.id, InboxRow.state, InboxRow.payload).filter_by(key=key)).first()
+        return (row.id, row.state, row.payload or "") if row else None
+
+    def rewrite(self, item: int, payload: str) -> None:
+        self.sql.execute(_CHANGE, {"item": item, "payload": payload})
+
+    def mark_plain(self, item: int, plain: bool) -> None:
+        self.sql.execute(_CHANGE, {"item": item, "plain": plain})
+
+    def latest_if_plain(self, chat: str, thread: str, user: str | None) -> int | None:
+        """The last turn that was answered here, if that was out of character."""
+        query = select(InboxRow.id, InboxRow.plain).filter_by(state="answered", chat_id=chat, thread=thread)
+        query = query.where(
+            InboxRow.plain | InboxRow.message_id.is_not(None), *([InboxRow.user_id == user] * bool(user))
+        )
+        row = self.sql.execute(query.order_by(InboxRow.id.desc()).limit(1)).first()
+        return row.id if row and row.plain else None
 
     def are_waiting(self, items: Collection[int], state: Waiting = "turn") -> bool:
         return list(self.sql.scalars(_STATES, {"items": list(items)})) == [state] * len(items)

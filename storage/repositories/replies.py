@@ -54,6 +54,10 @@ class Replies:
     def trace(self, message: int) -> str | None:
         return self.sql.scalar(select(ReplyRow.trace).filter_by(message_id=message))
 
+    def prompt_of(self, message: int) -> int | None:
+        """The message that a reply answers, as long as it is kept."""
+        return self.sql.scalar(select(ReplyRow.prompt_id).filter_by(message_id=message))
+
     def unscored(self, limit: int, before: float) -> list[Unscored]:
         query = (
             select(ReplyRow.id, ReplyRow.prompt_id, ReplyRow.persona_version_id, MessageRow.text)

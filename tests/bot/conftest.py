@@ -32,6 +32,14 @@ class CountingReception(Reception):
         await super().accept(*arguments)
         self.accepted += 1
 
+    async def edited(self, message):
+        await super().edited(message)
+        self.accepted += 1
+
+    async def deleted(self, keys):
+        await super().deleted(keys)
+        self.accepted += 1
+
 
 class Running:
     def __init__(self, fake, models, monkeypatch):
@@ -100,6 +108,12 @@ class Running:
         if text.startswith("/"):
             return await self.after(self.fake.command, user, text, chat, **kwargs)
         return await self.after(self.fake.say, user, text, chat, **({"mention": bool(chat)} | kwargs))
+
+    async def post(self, user, text, chat=None, **kwargs):
+        """Returns the platform's message, for editing or deleting it."""
+        said = []
+        await self.after(lambda: said.append(self.fake.say(user, text, chat, **({"mention": bool(chat)} | kwargs))))
+        return said[0]
 
     async def ask(self, *args, **kwargs):
         return "\n".join(sent.text for sent in await self.send(*args, **kwargs))

@@ -44,6 +44,7 @@ class FakeDiscord(LoopbackServer):
         super().__init__()
         self.commands = {}
         self.admins = set()
+        self.nicknames = {}
         self.files = {}
         self.forms = []
         self.suggestions = []
@@ -85,6 +86,22 @@ class FakeDiscord(LoopbackServer):
         stored = {key: value for key, value in (message | fields).items() if key not in ("guild_id", "member")}
         self.history[int(message["channel_id"])].append(stored)
         self._dispatch("MESSAGE_CREATE", message | fields)
+        return message | fields
+
+    def proxy(self, name, text, webhook=77, application=None):
+        """A post by another program's webhook."""
+        message = self._message(CHANNEL, user_of(webhook) | {"username": name, "bot": True}, text)
+        message |= {"guild_id": str(GUILD), "webhook_id": str(webhook), "application_id": application}
+        self._dispatch("MESSAGE_CREATE", message)
+        return message
+
+    def rewrite(self, message, text):
+        self._dispatch("MESSAGE_UPDATE", message | {"content": text, "edited_timestamp": STAMP})
+
+    def delete(self, message):
+        self._dispatch(
+            "MESSAGE_DELETE", {key: message[key] for key in ("id", "channel_id", "guild_id") if key in message}
+        )
 
     def command(self, user, text, chat=None, file=None, kind=2):
         """Words fill the command's options in order, as a person would pick them."""
@@ -97,6 +114,9 @@ class FakeDiscord(LoopbackServer):
         for word in words:
             free = [one for one in declared if one["name"] not in {used["name"] for used in options}]
             chosen = [one for one in free if word in [choice["value"] for choice in one.get("choices", [])]]
+            if options and not free:  # the last one takes several words
+                options[-1]["value"] += f" {word}"
+                continue
             options.append({"name": (chosen or free)[0]["name"], "type": 3, "value": word, "focused": kind == 4})
         if file:
             self.files[file[0]] = file[1]
@@ -135,6 +155,7 @@ class FakeDiscord(LoopbackServer):
     def _member(self, user):
         return {
             "user": user_of(user),
+            "nick": self.nicknames.get(user),
             "roles": [str(ADMIN_ROLE)] * (user in self.admins),
             "joined_at": STAMP,
             "flags": 0,
@@ -317,6 +338,7 @@ class FakeDiscord(LoopbackServer):
         self.require(body.get("allowed_mentions", {}).get("parse") == [], "an edit that can ping")
         self.edit(sent, body["content"])
         sent.raw["message"]["content"] = body["content"]
+        sent.buttons = self._buttons(body) if "components" in body else sent.buttons
         return answer(sent.raw["message"])
 
     async def _body(self, request):
@@ -355,13 +377,17 @@ class FakeDiscord(LoopbackServer):
     def _place(self, channel):
         return {CHANNEL: (CHANNEL, None), THREAD: (CHANNEL, THREAD)}.get(channel, (channel - DM_OFFSET, None))
 
-    def _record(self, channel, body, files, **fields):
-        self.require(1 <= utf16(body["content"]) <= 2000, "a message holds 1 to 2000 characters")
-        self.require(body.get("allowed_mentions", {}).get("parse") == [], "a message that can ping")
+    def _buttons(self, body):
         rows = body.get("components") or []
         self.require(len(rows) <= 5 and all(len(row["components"]) <= 5 for row in rows), "too many buttons")
         buttons = {button["label"]: button["custom_id"] for row in rows for button in row["components"]}
         self.require(all(len(command) <= 100 for command in buttons.values()), "custom_id holds 100 characters")
+        return buttons
+
+    def _record(self, channel, body, files, **fields):
+        self.require(1 <= utf16(body["content"]) <= 2000, "a message holds 1 to 2000 characters")
+        self.require(body.get("allowed_mentions", {}).get("parse") == [], "a message that can ping")
+        buttons = self._buttons(body)
         message = self._message(channel, user_of(WEBHOOK if fields else BOT), body["content"]) | fields
         (chat, thread), hidden = self._place(channel), bool(body.get("flags", 0) & EPHEMERAL)
         raw = body | {"message": message}

@@ -13,7 +13,7 @@ from tests.fakes.server import LoopbackServer, Sent, utf16
 
 TOKEN = "1000:telegram-secret-token"
 ME = {"id": 1000, "is_bot": True, "first_name": "Staytrue", "username": "staytrue_bot"}
-SEND_FIELDS = {"chat_id", "message_thread_id", "reply_markup", "reply_parameters"}
+SEND_FIELDS = {"chat_id", "message_thread_id", "reply_markup", "reply_parameters", "disable_notification"}
 
 
 def refusal(code, description, **parameters):
@@ -59,7 +59,12 @@ class FakeTelegram(LoopbackServer):
             message["text"] = text
         if reply_to:
             message["reply_to_message"] = self._message(chat or user, ME) | {"text": reply_to.text}
+            message["reply_to_message"]["message_id"] = reply_to.id
         self.push({"message": message | fields})
+        return message | fields
+
+    def rewrite(self, message, text):
+        self.push({"edited_message": message | {"text": text, "edit_date": int(time.time())}})
 
     def command(self, user, text, chat=None, file=None):
         self.say(user, text, chat, file=file)
@@ -116,7 +121,8 @@ class FakeTelegram(LoopbackServer):
     async def _getUpdates(self, form):
         self.polls += 1
         self.require("allowed_updates" in form, "an omitted allowed_updates keeps its previous value")
-        self.updates = [update for update in self.updates if update["update_id"] >= int(form.get("offset", 0))]
+        offset, kinds = int(form.get("offset", 0)), {"update_id", *json.loads(form["allowed_updates"])}
+        self.updates = [update for update in self.updates if update["update_id"] >= offset and update.keys() <= kinds]
         if not self.updates:
             self._arrived.clear()
             self.open_polls += 1
@@ -162,13 +168,13 @@ class FakeTelegram(LoopbackServer):
         return True
 
     async def _editMessageText(self, form):
-        self._check_text(form, {"chat_id", "message_id"})
+        self._check_text(form, {"chat_id", "message_id", "reply_markup"})
         if not (sent := self.find(form["message_id"])):
             return refusal(400, "Bad Request: message to edit not found")
-        if sent.text == form["text"]:
+        if (sent.text, sent.buttons) == (form["text"], self._buttons(form)):
             return refusal(400, "Bad Request: message is not modified: specified new message content is the same")
         self.edit(sent, form["text"])
-        sent.raw = sent.raw | form
+        sent.raw, sent.buttons = sent.raw | form, self._buttons(form)
         return self._message(sent.chat, ME)
 
     async def _deleteMessage(self, form):
@@ -188,10 +194,14 @@ class FakeTelegram(LoopbackServer):
         self.require(utf16(form["caption"]) <= 1024, "a caption holds 1024 characters")
         return self._record(form, form["caption"], {form["document"].filename: form["document"].file.read().decode()})
 
-    def _record(self, form, text, files):
+    def _buttons(self, form):
         rows = json.loads(form.get("reply_markup", "{}")).get("inline_keyboard", [])
         buttons = {button["text"]: button["callback_data"] for row in rows for button in row}
         self.require(all(1 <= len(data.encode()) <= 64 for data in buttons.values()), "callback_data holds 64 bytes")
+        return buttons
+
+    def _record(self, form, text, files):
+        buttons = self._buttons(form)
         chat, thread = int(form["chat_id"]), form.get("message_thread_id")
         message = self._message(chat, ME)
         self.sent.append(Sent(message["message_id"], chat, text, thread and int(thread), buttons, files, raw=form))

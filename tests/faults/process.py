@@ -19,6 +19,8 @@ SETTINGS = {
 
 
 class BotProcess:
+    module = "tests.fakes.bot"
+
     def __init__(self, folder, fakes, name="bot", **settings):
         self.log = folder / f"{name}.log"
         self._folder = folder
@@ -37,7 +39,7 @@ class BotProcess:
         await self.kill()
 
     async def start(self):
-        command = sys.executable, "-m", "tests.fakes.bot", "run", "--headless"
+        command = sys.executable, "-m", self.module, "run", "--headless"
         # A pipe and not a file, so that a full disk does not take the log.
         self.process = await asyncio.create_subprocess_exec(
             *command, stderr=asyncio.subprocess.PIPE, env=self._environment, cwd=self._folder

@@ -1,6 +1,7 @@
 """Which entries a chat fires, by the rules of V3 and SillyTavern."""
 
 import time
+import zlib
 from collections.abc import Iterable, Sequence
 
 from bot.personas.lore.decorators import decorators, without_decorators
@@ -17,18 +18,18 @@ MOST_FIRED = 200  # more than any window holds
 
 def standing(lore: Iterable[LoreEntry], name: str) -> tuple[str, ...]:
     """What every prompt holds, most important first."""
-    return _texts(filter(_always_fires, lore), name)
+    return texts(filter(_always_fires, lore), name)
 
 
 def keyless(lore: Iterable[LoreEntry], name: str) -> tuple[str, ...]:
     """What can only be found by its meaning."""
-    return _texts(
+    return texts(
         (one for one in lore if one.enabled and not (one.keys or one.constant or decorators(one.content))), name
     )
 
 
-def fired(lore: Sequence[LoreEntry], budget: int, name: str, history: Sequence[Turn]) -> tuple[str, ...]:
-    """Most important first. Standing entries count against the budget, but never crowd out the first that fires."""
+def fired(lore: Sequence[LoreEntry], budget: int, name: str, history: Sequence[Turn]) -> list[LoreEntry]:
+    """Standing entries count against the budget, but never crowd out the first that fires."""
     scan, found = _Scan(name, history), list[LoreEntry]()
     waiting = [entry for entry in lore if entry.enabled and not _always_fires(entry)]
     for _ in range(1 + RECURSION_STEPS):
@@ -45,7 +46,12 @@ def fired(lore: Sequence[LoreEntry], budget: int, name: str, history: Sequence[T
         if budget and used > budget and kept:
             break
         kept.append(entry)
-    return _texts(kept, name, turn=f"{len(history)} {history[-1].text[:100]}")
+    return kept
+
+
+def mark_of(entry: LoreEntry) -> int:
+    """Stands for the entry in a stored message, until its text is edited."""
+    return zlib.crc32(entry.content.encode(errors="replace"))
 
 
 class _Scan:
@@ -109,7 +115,8 @@ def _tokens(entry: LoreEntry) -> int:
     return len(without_decorators(entry.content).encode()) // BYTES_PER_TOKEN
 
 
-def _texts(entries: Iterable[LoreEntry], name: str, turn: str = "") -> tuple[str, ...]:
+def texts(entries: Iterable[LoreEntry], name: str, turn: str = "") -> tuple[str, ...]:
+    """Most important first. `turn` seeds the macros that are drawn anew."""
     ordered = sorted(entries, key=lambda entry: -entry.order)
-    texts = (for_anyone(without_decorators(entry.content), name, turn=turn) for entry in ordered)
-    return tuple(dict.fromkeys(filter(None, texts)))
+    filled = (for_anyone(without_decorators(entry.content), name, turn=turn) for entry in ordered)
+    return tuple(dict.fromkeys(filter(None, filled)))

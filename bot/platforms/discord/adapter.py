@@ -19,7 +19,8 @@ from bot.messages import Attachment, Outgoing, Place
 from bot.platforms.discord.catch_up import OPENING_TOO_FAST
 from bot.platforms.discord.client import Client
 from bot.platforms.discord.interactions import MAX_LENGTH
-from bot.platforms.protocol import Desk, Finding, PreviewManner, TryLaterError, UndeliverableError
+from bot.platforms.discord.previews import WEBHOOK
+from bot.platforms.protocol import Delivery, Desk, Finding, PreviewManner, TryLaterError, UndeliverableError
 
 log = logging.getLogger(__name__)
 
@@ -36,8 +37,8 @@ BAD_TOKEN = (
     "DISCORD_BOT_TOKEN."
 )
 NO_CONTENT = (
-    "The Message Content intent is off. Mentions, private chats and commands work, but /mode and personas' own "
-    "names and avatars do not. Switch it on in the Developer Portal, under Bot."
+    "The Message Content intent is off. Mentions, private chats and commands work, but /mode, /follow and personas' "
+    "own names and avatars do not. Switch it on in the Developer Portal, under Bot."
 )
 AUTHENTICATION_FAILED, SHARDING_REQUIRED = 4004, 4011
 EDITS = PreviewManner(1.2, stays=True)  # a channel takes about five edits in five seconds
@@ -113,8 +114,9 @@ class Discord:
             return text.replace("](", "] (")
         return inert(text)
 
-    async def send(self, message: Outgoing) -> None:
-        await self._deliver(message)
+    async def send(self, message: Outgoing) -> Delivery:
+        handle = await self._deliver(message)
+        return Delivery(f"discord:{handle.removeprefix(WEBHOOK)}", handle) if handle else Delivery()
 
     def previews_in(self, place: Place) -> PreviewManner:
         return EDITS

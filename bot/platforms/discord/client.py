@@ -17,6 +17,7 @@ from bot.platforms.discord.content import content_of
 from bot.platforms.discord.hearing import readable
 from bot.platforms.discord.interactions import OpenInteraction
 from bot.platforms.discord.previews import handle_of, replace_preview
+from bot.platforms.discord.proxies import Proxies, as_proxied
 from bot.platforms.discord.slash import build_tree
 from bot.platforms.discord.webhooks import Webhooks
 from bot.platforms.protocol import Desk
@@ -41,6 +42,7 @@ class Client(discord.Client):
         )
         self._desk = desk
         self._webhooks = Webhooks(self, desk)
+        self._proxies = Proxies()
         self._catch_up = CatchUp(self, desk, self._accept_message)
         self._interactions: TTLCache[str, OpenInteraction] = TTLCache(OPEN_INTERACTIONS, INTERACTION_SECONDS)
         self.tree = build_tree(self, self._accept_interaction, desk)
@@ -75,13 +77,35 @@ class Client(discord.Client):
     async def on_message(self, message: discord.Message) -> None:
         await self._catch_up.offer(message)
 
+    async def on_raw_message_edit(self, event: discord.RawMessageUpdateEvent) -> None:
+        """The same event comes when a link gets its preview."""
+        if event.message.edited_at and (incoming := await self._read(event.message)):
+            await self._desk.edited(as_proxied(incoming) if event.message.webhook_id else incoming)
+
+    async def on_raw_message_delete(self, event: discord.RawMessageDeleteEvent) -> None:
+        await self._desk.deleted([f"discord:{event.message_id}"])
+
+    async def on_raw_bulk_message_delete(self, event: discord.RawBulkMessageDeleteEvent) -> None:
+        await self._desk.deleted([f"discord:{number}" for number in event.message_ids])
+
     async def _accept_message(self, message: discord.Message, bookmark: str) -> None:
-        if message.author.bot or message.webhook_id or message.is_system():
-            return
+        incoming = await self._read(message)
+        if incoming and message.webhook_id:
+            incoming = self._proxies.posted(incoming, message)
+        elif incoming:
+            self._proxies.typed(incoming)
+        if incoming:
+            await self._desk.accept(incoming, bookmark)
+
+    async def _read(self, message: discord.Message) -> Incoming | None:
+        """None for the words of any bot. Its answers to commands come by a webhook that has its own id."""
+        is_post = message.webhook_id not in (None, message.application_id) and not self._webhooks.sent(message)
+        if message.is_system() or ((message.author.bot or message.webhook_id) and not is_post):
+            return None
         quote = self._quote(message)
         is_answer = not message.guild or bool(quote and quote.own)
         text, mentioned = readable(message, self.user.id if self.user else 0, is_answer=is_answer)
-        incoming = Incoming(
+        return Incoming(
             key=f"discord:{message.id}",
             place=_place(message.channel, message.guild.id if message.guild else None, message.author),
             sender=f"discord:{message.author.id}",
@@ -89,12 +113,11 @@ class Client(discord.Client):
             text=text,
             message_id=str(message.id),
             addressed=is_answer or mentioned,
-            admin=text.startswith("/") and await _manages_server(message),
+            admin=text.startswith("/") and not is_post and await _manages_server(message),
             quote=quote,
             attachment=_attachment(next(iter(message.attachments), None)),
             sent_at=message.created_at.timestamp(),
         )
-        await self._desk.accept(incoming, bookmark)
 
     async def on_interaction(self, interaction: discord.Interaction) -> None:
         """Buttons and forms carry their command, so they still work after a restart."""
@@ -119,7 +142,7 @@ class Client(discord.Client):
             return message.replaces
         # A reply to a webhook's message can be read only with the content intent.
         voice = message.voice if self.intents.message_content and not place.private else None
-        if voice and (spoken := await self._webhooks.speak(place, voice, message.text)):
+        if voice and (spoken := await self._webhooks.speak(message, voice)):
             return handle_of(spoken)
         # Discord returns the first message for a nonce that it has seen in the last few minutes. Webhooks take none.
         content = content_of(message) | {"nonce": message.key or None}
@@ -147,6 +170,7 @@ class Client(discord.Client):
             message_id=key,
             admin=bool(interaction.guild_id) and interaction.permissions.manage_guild,
             attachment=_attachment(file),
+            pressed=interaction.type == discord.InteractionType.component,
         )
         command, _ = look_up(incoming)
         hidden = not (command and command.public) and not incoming.place.private
@@ -154,7 +178,7 @@ class Client(discord.Client):
         if command and command.opens_form and not file and "\n" not in text:
             await asyncio.gather(self._desk.accept(replace(incoming, whispers=True)), pending.defer_unless_answered())
         else:
-            await pending.defer()
+            await (pending.acknowledge() if command and command.in_place and incoming.pressed else pending.defer())
             await self._desk.accept(replace(incoming, whispers=True))
 
     async def _sync_commands(self) -> None:
@@ -179,7 +203,8 @@ class Client(discord.Client):
         if not isinstance(quoted, discord.Message) or message.message_snapshots:
             return None
         own = quoted.author == self.user or self._webhooks.sent(quoted)
-        return Quote(quoted.clean_content, quoted.author.display_name, own)
+        author = quoted.author
+        return Quote(quoted.clean_content, author.display_name, own, f"discord:{quoted.id}", f"discord:{author.id}")
 
 
 async def _manages_server(message: discord.Message) -> bool:

@@ -29,6 +29,11 @@ class OpenInteraction:
                 await self._interaction.response.defer(ephemeral=self._hidden, thinking=True)
                 self._thinking = True
 
+    async def acknowledge(self) -> None:
+        """A press that needs no answer. Any that comes is a follow-up, for the presser alone."""
+        self._hidden = True
+        await self._interaction.response.defer()
+
     async def defer_unless_answered(self) -> None:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._responded.wait(), FORM_SECONDS)

@@ -6,6 +6,7 @@ import discord
 
 from bot.chat.markup import UNFINISHED
 from bot.messages import UNKNOWN_PREVIEW, Outgoing
+from bot.platforms.discord.content import buttons_of
 from bot.platforms.discord.webhooks import Webhooks
 
 SEARCHED_MESSAGES = 100
@@ -24,10 +25,10 @@ async def replace_preview(client: discord.Client, webhooks: Webhooks, channel: A
             return False
         number = int(handle.removeprefix(WEBHOOK))
         if handle.startswith(WEBHOOK):
-            return await webhooks.rewrite(message.place, number, message.text)
+            return await webhooks.rewrite(number, message)
         shown = channel.get_partial_message(number)
         await (
-            shown.edit(content=message.text, allowed_mentions=client.allowed_mentions)
+            shown.edit(content=message.signed_text, allowed_mentions=client.allowed_mentions, **buttons_of(message))
             if message.text
             else shown.delete()
         )

@@ -1,14 +1,19 @@
 """Lets a persona speak under its own name and avatar, through one webhook in each channel."""
 
+import asyncio
 import re
+from collections import defaultdict
+from functools import partial
 from typing import Any
 
 import discord
 
-from bot.messages import Place, Voice
+from bot.messages import Outgoing, Place, Voice
+from bot.platforms.discord.content import buttons_of
 from bot.platforms.protocol import Desk
 
 WEBHOOK_NAME = "Staytrue"
+INVALID_BODY = 50035
 REFUSED_NAMES = re.compile(r"clyde|discord|^(?:everyone|here)$", re.IGNORECASE)
 
 
@@ -18,13 +23,15 @@ class Webhooks:
         self._desk = desk
         self._by_channel: dict[int, discord.Webhook] = {}
         self._wearing: dict[int, int] = {}  # the persona version whose avatar each webhook has
+        self._speaking: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)  # or two could swap avatars
 
     def sent(self, message: discord.Message) -> bool:
         is_ours = message.application_id == self._client.application_id or message.webhook_id in self._wearing
         return bool(message.webhook_id) and is_ours
 
-    async def speak(self, place: Place, voice: Voice, text: str) -> discord.Message | None:
+    async def speak(self, message: Outgoing, voice: Voice) -> discord.Message | None:
         """None if the bot must say it under its own name."""
+        place = message.place
         channel = self._client.get_channel(int(place.chat.partition(":")[2]))
         if not isinstance(channel, discord.TextChannel | discord.ForumChannel) or REFUSED_NAMES.search(voice.name):
             return None
@@ -33,31 +40,41 @@ class Webhooks:
         if not (rights.manage_webhooks and (rights.send_messages_in_threads if place.thread else rights.send_messages)):
             return None
         try:
-            webhook = await self._dressed(channel, voice)
-            return await webhook.send(
-                text,
-                username=voice.name,
-                thread=_thread(place),
-                allowed_mentions=discord.AllowedMentions.none(),
-                suppress_embeds=True,
-                wait=True,
-            )
+            async with self._speaking[channel.id]:
+                webhook = await self._dressed(channel, voice)
+                return await webhook.send(
+                    message.text,
+                    username=voice.name,
+                    thread=_thread(place),
+                    allowed_mentions=discord.AllowedMentions.none(),
+                    suppress_embeds=True,
+                    wait=True,
+                    **buttons_of(message),
+                )
         except discord.DiscordServerError:
             raise
         except discord.HTTPException:  # someone deleted it, or the channel has no room for another
             self._by_channel.pop(channel.id, None)
             return None
 
-    async def rewrite(self, place: Place, message: int, text: str) -> bool:
+    async def rewrite(self, number: int, message: Outgoing) -> bool:
         """With no text, delete it. False if the channel is gone."""
+        place = message.place
         channel = self._client.get_channel(int(place.chat.partition(":")[2]))
         if not isinstance(channel, discord.TextChannel | discord.ForumChannel):
             return False
         webhook, quiet = await self._of(channel), discord.AllowedMentions.none()
-        if text:
-            await webhook.edit_message(message, content=text, thread=_thread(place), allowed_mentions=quiet)
-        else:
-            await webhook.delete_message(message, thread=_thread(place))
+        edit = partial(
+            webhook.edit_message, number, content=message.text, thread=_thread(place), allowed_mentions=quiet
+        )
+        try:
+            await (
+                edit(**buttons_of(message)) if message.text else webhook.delete_message(number, thread=_thread(place))
+            )
+        except discord.HTTPException as error:
+            if error.code != INVALID_BODY or not message.buttons:
+                raise
+            await edit()  # only a webhook that counts as the application's may have buttons
         return True
 
     async def _of(self, channel: discord.TextChannel | discord.ForumChannel) -> discord.Webhook:

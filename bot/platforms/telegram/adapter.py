@@ -28,11 +28,11 @@ from bot.commands.command import Role
 from bot.config.settings import Settings
 from bot.errors import UserError
 from bot.messages import Attachment, Incoming, Outgoing, Place
-from bot.platforms.protocol import Desk, Finding, PreviewManner, TryLaterError, UndeliverableError
+from bot.platforms.protocol import Delivery, Desk, Finding, PreviewManner, TryLaterError, UndeliverableError
 from bot.platforms.telegram.entities import with_entities
 from bot.platforms.telegram.http import Requests
 from bot.platforms.telegram.polling import fetch_updates, is_talk, parse_update
-from bot.platforms.telegram.updates import moved, translate
+from bot.platforms.telegram.updates import key_of, moved, translate
 
 log = logging.getLogger(__name__)
 
@@ -98,16 +98,18 @@ class Telegram:
         """Telegram pings an @name even in plain text."""
         return re.sub(r"(?<!\w)@(?=\w)", "@\u2060", text)
 
-    async def send(self, message: Outgoing) -> None:
+    async def send(self, message: Outgoing) -> Delivery:
+        message, handle = self._signed(message), message.replaces
         async with self._translating_errors(message.place):
-            if not await self._replace_preview(message) and message.text:
-                await self._post(message)
+            if not await self._replace_preview(message):
+                handle = str((await self._post(message)).message_id) if message.text else ""
+        return Delivery(key_of(self._bot_id, _address(message.place)[0], int(handle)), handle) if handle else Delivery()
 
     def previews_in(self, place: Place) -> PreviewManner:
         return DRAFTS if place.private else EDITS
 
     async def preview(self, message: Outgoing) -> str:
-        message, (chat, thread) = replace(message, text=unfinished(message.text)), _address(message.place)
+        message, (chat, thread) = self._signed(replace(message, text=unfinished(message.text))), _address(message.place)
         async with self._translating_errors(message.place):
             if message.place.private:
                 text, entities = with_entities(message.text)
@@ -129,14 +131,21 @@ class Telegram:
         except TelegramError as error:
             raise UserError(f"Telegram would not hand over the file ({type(error).__name__}). Send it again.") from None
 
+    @property
+    def _bot_id(self) -> str:
+        """From the token, since a process that does not poll never asks who it is."""
+        return self._token.partition(":")[0]
+
+    def _signed(self, message: Outgoing) -> Outgoing:
+        return replace(message, text=self.escape(message.signed_text, spoken=True)) if message.voice else message
+
     async def _post(self, message: Outgoing) -> tg.Message:
         chat, thread = _address(message.place)
-        keys = [tg.InlineKeyboardButton(button.label, callback_data=button.command) for button in message.buttons]
-        rows = [keys[start : start + BUTTONS_PER_ROW] for start in range(0, len(keys), BUTTONS_PER_ROW)]
         quoting = message.reply_to and not message.place.private
         common: dict[str, Any] = {
             "message_thread_id": thread,
-            "reply_markup": tg.InlineKeyboardMarkup(rows) if rows else None,
+            "reply_markup": _keyboard(message),
+            "disable_notification": message.quiet or None,
             "reply_parameters": tg.ReplyParameters(int(message.reply_to), allow_sending_without_reply=True)
             if quoting
             else None,
@@ -161,7 +170,9 @@ class Telegram:
         try:
             if not text:
                 return await self._bot.delete_message(chat, number)
-            await self._bot.edit_message_text(text, chat, number, entities=entities, disable_web_page_preview=True)
+            await self._bot.edit_message_text(
+                text, chat, number, reply_markup=_keyboard(message), entities=entities, disable_web_page_preview=True
+            )
         except BadRequest as error:
             return "not modified" in str(error)  # as when the edit is made again after a kill
         return True
@@ -227,7 +238,9 @@ class Telegram:
         if update.callback_query:
             with suppress(TelegramError):  # it only stops the button's spinner, and fails once the press is old
                 await update.callback_query.answer()
-        if message:
+        if message and update.edited_message:
+            await desk.edited(message)
+        elif message:
             await desk.accept(await self._with_rights(message))
 
     async def _with_rights(self, message: Incoming) -> Incoming:
@@ -264,6 +277,12 @@ class Telegram:
 
 def _address(place: Place) -> tuple[int, int | None]:
     return int(place.chat.partition(":")[2]), int(place.thread) if place.thread else None
+
+
+def _keyboard(message: Outgoing) -> tg.InlineKeyboardMarkup | None:
+    keys = [tg.InlineKeyboardButton(button.label, callback_data=button.command) for button in message.buttons]
+    rows = [keys[start : start + BUTTONS_PER_ROW] for start in range(0, len(keys), BUTTONS_PER_ROW)]
+    return tg.InlineKeyboardMarkup(rows) if rows else None
 
 
 def _asked_wait(error: TelegramError) -> float:

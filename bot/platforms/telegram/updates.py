@@ -9,12 +9,13 @@ from bot.platforms import extras
 
 
 def translate(update: tg.Update, me: tg.User) -> Incoming | None:
-    """None for what the bot never answers: other bots, service messages and edits."""
+    """None for what the bot never answers: other bots and service messages."""
     if (press := update.callback_query) and press.message and (press.data or "").startswith("/"):
         sender = press.from_user
         key = f"telegram:press:{press.id}"
-        return Incoming(key, _place(press.message), f"telegram:{sender.id}", sender.first_name, press.data or "")
-    message = update.message
+        who = f"telegram:{sender.id}", sender.first_name
+        return Incoming(key, _place(press.message), *who, press.data or "", pressed=True)
+    message = update.message or update.edited_message
     if not message or message.is_automatic_forward or not (message.text or message.effective_attachment):
         return None
     # With `sender_chat`, `from` is a placeholder that every anonymous sender shares.
@@ -35,7 +36,7 @@ def translate(update: tg.Update, me: tg.User) -> Incoming | None:
         text = extras.with_picture(text)
     document = message.document
     return Incoming(
-        key=f"telegram:{me.id}:{message.chat_id}:{message.message_id}",
+        key=key_of(me.id, message.chat_id, message.message_id),
         place=_place(message),
         sender=f"telegram:{author.id}",
         sender_name=_name(author),
@@ -50,6 +51,10 @@ def translate(update: tg.Update, me: tg.User) -> Incoming | None:
         else None,
         sent_at=message.date.timestamp(),
     )
+
+
+def key_of(bot: int | str, chat: int, message: int) -> str:
+    return f"telegram:{bot}:{chat}:{message}"
 
 
 def moved(update: tg.Update) -> tuple[str, str] | None:
@@ -81,7 +86,13 @@ def _quote(message: tg.Message, me: tg.User) -> Quote | None:
     if not quoted or quoted.forum_topic_created or not (author := quoted.sender_chat or quoted.from_user):
         return None
     text = message.quote.text if message.quote else quoted.text or quoted.caption or ""
-    return Quote(text, _name(author), own=author.id == me.id)
+    return Quote(
+        text,
+        _name(author),
+        author.id == me.id,
+        key_of(me.id, message.chat_id, quoted.message_id),
+        f"telegram:{author.id}",
+    )
 
 
 def _forwarded_from(message: tg.Message, sender: tg.User | tg.Chat) -> str | None:

@@ -53,7 +53,8 @@ def opening(role: Role, user: str, conversation: int, *, group: bool = False) ->
 
 def asking(request: ReplyRequest, role: Role, user: str, message: str) -> ReplyRequest:
     history = (*request.history, Turn(message, author=user, user=user))
-    return replace(request, history=history, sender=user, cued_lore=role.cue(history))
+    last = replace(history[-1], lore=role.cue(history))
+    return replace(request, history=(*request.history, last), sender=user, cued_lore=last.lore)
 
 
 def answered(request: ReplyRequest, reply: Reply) -> ReplyRequest:

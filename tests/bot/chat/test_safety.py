@@ -3,7 +3,7 @@ import pytest
 from bot.chat.safety import I_AM_A_BOT, out_of_character
 from bot.config.settings import SafetySettings
 from engine.reply.word_filter import is_offensive
-from tests.bot.conftest import ALICE
+from tests.bot.conftest import ADMIN, ALICE, on_both
 
 SETTINGS = SafetySettings(self_harm_reply="Help.")
 
@@ -22,6 +22,36 @@ SETTINGS = SafetySettings(self_harm_reply="Help.")
 )
 def test_what_is_answered_out_of_character(answer, messages):
     assert [out_of_character(message, SETTINGS) for message in messages] == [answer] * len(messages)
+
+
+ACTED = '*I fall to my knees.* "If she is gone then I want to die too."'
+
+
+@pytest.mark.parametrize(
+    ("answer", "messages"),
+    [
+        (None, [ACTED, '"I want to die," Kael whispers.', "Are you human? Or some kind of spirit?"]),
+        (
+            "Help.",
+            ["I want to die", '"I want to die"', "*I want to die*", "*sighs* I want to die", f"{ACTED} ((irl too))"],
+        ),
+        (I_AM_A_BOT, ["are you human?", "*squints* Are you human? Or a bot?", '"Are you human?" ((really asking))']),
+    ],
+)
+def test_in_a_role_play_chat_only_what_is_plainly_acted_is_left_to_the_character(answer, messages):
+    assert [out_of_character(message, SETTINGS, role_play=True) for message in messages] == [answer] * len(messages)
+
+
+@on_both
+async def test_an_acted_line_brings_a_quiet_note_once_the_chat_is_marked(unstarted):
+    bot = await unstarted.start(safety__self_harm_reply="Help.")
+    bot.speaker.say("Stay with me.")
+    assert await bot.ask(ALICE, ACTED, bot.group) == "Help."
+    await bot.send(ADMIN, "/roleplay on", bot.group)
+    note, reply = await bot.send(ALICE, ACTED, bot.group)
+    assert (note.text.removeprefix("-# "), reply.text) == ("Help.", "Stay with me.")
+    assert note.raw.get("disable_notification") or note.raw["flags"] & 1 << 12
+    assert await bot.ask(ALICE, "((i want to die))", bot.group) == "Help."
 
 
 async def test_someone_over_the_rate_limit_is_still_pointed_to_help(unstarted):

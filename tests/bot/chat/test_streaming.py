@@ -7,6 +7,7 @@ from bot.chat import sessions, streaming
 from bot.chat.markup import UNFINISHED
 from bot.messages import UNKNOWN_PREVIEW
 from bot.ops.forgetting import forget_user
+from bot.personas.library import bundled
 from tests.bot.conftest import ALICE, OWNER, on_both, on_discord
 from tests.fakes.discord import MANAGE_WEBHOOKS, THREAD
 from tests.fakes.server import until
@@ -75,8 +76,10 @@ async def test_a_failure_leaves_an_apology_and_no_stump(bot, go_on):
 async def test_a_reset_leaves_no_stump(bot, go_on):
     await halfway(bot, go_on, bot.group)
     await bot.accepted(bot.fake.command, OWNER, "/reset", bot.group)
-    (only,) = await texts_in_the_end(bot, go_on)
-    assert "starts afresh" in only
+    everything = "\n".join(await texts_in_the_end(bot, go_on))
+    assert (
+        everything == f"Odile starts afresh here. To delete what is stored, use /forget.\n{bundled('odile').greet('')}"
+    )
 
 
 @on_both

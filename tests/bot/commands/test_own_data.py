@@ -70,16 +70,6 @@ async def test_memories_are_shown_in_private_and_only_their_author_deletes_them(
     assert "thimbles" not in await bot.ask(ALICE, "/memory", bot.group)
 
 
-@on_both
-async def test_retry_replaces_the_askers_own_latest_reply(bot):
-    bot.speaker.say("First try.", "Second try.", "Later.")
-    await bot.send(ALICE, "Hello.", bot.group)
-    assert "no reply to you" in await bot.ask(BOB, "/retry", bot.group)
-    assert (await bot.send(ALICE, "/retry", bot.group))[-1].text == "Second try."
-    await bot.send(ALICE, "And?", bot.group)
-    assert bot.heard() == ["Hello.", "Second try.", "And?"]
-
-
 async def test_why_shows_what_was_recalled(bot):
     await bot.send(ALICE, "What is your cat called?")
     why = await bot.ask(ALICE, "/why")

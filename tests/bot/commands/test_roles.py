@@ -4,9 +4,10 @@ from bot.commands import COMMANDS
 from tests.bot.conftest import ADMIN, ALICE, BOB, OWNER, on_both
 
 ANYONE = ["start", "help", "whoami", "privacy", "personas", "persona", "retry", "undo", "why", "memory", "export"]
-ANYONE += ["forget", "claim wrong"]
-ADMINS = ["persona juno", "reset", "mode addressed", "report", "review"]
-OWNERS = ["swap odile", "engine", "block", "status", "character new", "character edit juno", "character import"]
+ANYONE += ["forget", "claim wrong", "continue", "iam", "cast list"]
+ADMINS = ["persona juno", "reset", "mode addressed", "report", "review", "block", "note", "follow", "roleplay"]
+ADMINS += ["cast add juno", "cast remove juno", "cast clear"]
+OWNERS = ["swap odile", "engine", "link", "status", "character new", "character edit juno", "character import"]
 OWNERS += ["character rollback juno", "character delete juno", "character reread juno"]
 OWNERS += ["character greeting juno", "character lore juno"]
 
@@ -18,7 +19,8 @@ def test_the_lists_here_cover_every_command():
 
 @on_both
 @pytest.mark.parametrize(("user", "refused"), [(ALICE, ADMINS + OWNERS), (ADMIN, OWNERS), (OWNER, [])])
-async def test_every_command_under_each_role(bot, user, refused):
+async def test_every_command_under_each_role(unstarted, user, refused):
+    bot = await unstarted.start(limits__messages_per_minute=60)
     for line in (*ANYONE, *ADMINS, *OWNERS):
         file = {"file": ("new.toml", b'name = "New"\nfacts = ["I am new."]')} if line == "character import" else {}
         text = await bot.ask(user, f"/{line}", bot.group, **file)

@@ -24,9 +24,9 @@ async def test_a_thread_is_its_own_conversation(bot):
     assert bot.heard() == ["Two."]
 
 
-async def test_other_bots_and_webhooks_are_ignored(bot):
+async def test_other_bots_are_ignored(bot):
     bot.fake.say(BOB, "Beep.", bot.group, mention=True, author=user_of(BOB) | {"bot": True})
-    bot.fake.say(BOB, "Hook.", bot.group, mention=True, webhook_id="9")
+    bot.fake.say(BOB, "Hook.", bot.group, mention=True, webhook_id="9", application_id="9")  # answers a command
     await bot.send(ALICE, "Hi.", bot.group)
     assert bot.heard() == ["Hi."]
 

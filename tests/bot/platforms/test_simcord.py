@@ -18,8 +18,9 @@ async def test_chat_commands_buttons_and_forms(monkeypatch):
     monkeypatch.setattr("bot.chat.sessions.BURST_PAUSE_SECONDS", 0)  # the simulator stops the clock
     monkeypatch.setattr("bot.messages.GROUP_EXPIRY_SECONDS", float("inf"))  # and sets it to a day in the past
     config = load_config()
+    speaker = ScriptedSpeaker()
     engines = {"chat": EngineSettings(recall=False, guard=False)}
-    engine = LocalEngines(config.settings.engine, engines, load=lambda *_: ScriptedSpeaker())
+    engine = LocalEngines(config.settings.engine, engines, load=lambda *_: speaker)
     platform = Discord("unused", config.settings)
     with open_database(config) as db:
         reception = Reception(Services(config, db, engine, {"discord": platform}))
@@ -50,6 +51,11 @@ async def test_chat_commands_buttons_and_forms(monkeypatch):
             await reception.idle()
             assert channel.last_message.content == "Juno heard Hello @everyone."
             assert not channel.last_message.mention_everyone
+
+            first = channel.last_message.id
+            speaker.say("Again.")
+            await answer(alice.slash(channel, "retry"))
+            assert (channel.last_message.id, channel.last_message.content) == (first, "Again.")
 
             await db.write(lambda store: store.users.make_owner(f"discord:{mod.id}"))
             shown = await mod.slash(channel, "character new")

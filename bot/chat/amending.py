@@ -1,0 +1,46 @@
+"""What becomes of a message that is edited, deleted or posted again by a proxy, whether it waits or was heard."""
+
+from dataclasses import replace
+
+from bot.chat.outcome import says
+from bot.chat.parts import in_scene
+from bot.messages import Incoming
+from storage.store import Store
+
+WAITING = ("turn", "overheard")
+
+
+def edit(store: Store, message: Incoming) -> None:
+    """An edit draws no new reply, and never becomes a command."""
+    if not (text := in_scene(message)):
+        delete(store, message.key)
+        return
+    item, state, payload = store.inbox.find(message.key) or (0, "", "")
+    if state in WAITING:
+        store.inbox.rewrite(item, replace(Incoming.load(payload), text=message.text).dump())
+    for line in {one.line for one in store.lines.with_key(message.key) if not one.own}:
+        store.lines.edit(line, text, lambda memory: says(text, memory))
+
+
+def delete(store: Store, key: str) -> None:
+    """A person's words go for good. A reply only leaves the history, since the report should still see it."""
+    item, state, _ = store.inbox.find(key) or (0, "", "")
+    if state in WAITING:
+        store.inbox.settle([item], "expired")
+    for message in store.lines.with_key(key):
+        if message.own:
+            store.lines.undo([message.line])
+        else:
+            store.lines.delete(message.line)
+
+
+def take_the_place_of_original(store: Store, proxied: Incoming) -> bool:
+    """False if the original has had its answer, so that this must not get another."""
+    _, state, _ = store.inbox.find(proxied.stands_for) or (0, "", "")
+    if state in ("", *WAITING, "expired"):
+        delete(store, proxied.stands_for)
+        return True
+    for line in {one.line for one in store.lines.with_key(proxied.stands_for)}:
+        store.lines.repost(line, proxied.key, proxied.sender_name)
+    store.inbox.add(proxied.key, proxied.place.chat, proxied.sender, "merged")
+    return False

@@ -1,0 +1,75 @@
+"""Which of a cast answers."""
+
+import logging
+from dataclasses import dataclass
+
+from bot.chat.bursts import Burst
+from bot.chat.calling import calling
+from bot.chat.parts import in_scene
+from bot.personas.library import cast_at, character_of
+from bot.services import Services
+from storage.repositories.personas import PersonaVersion
+from storage.store import Store
+
+log = logging.getLogger(__name__)
+
+MAX_CAST = 5
+BANTER_TURNS = 2  # castmates' answers to each other, after the answers to one message
+# Cosines. A message passes from whoever was talking to a castmate whom it concerns this much, and this much more.
+CONCERN, CONCERN_MARGIN = 0.25, 0.08
+CONCERNING_FACTS = 40
+
+
+@dataclass(frozen=True)
+class _Member:
+    version: PersonaVersion
+    last_words: tuple[str, ...]
+    recency: tuple[int, int]  # when it last answered this sender, and anyone
+    is_quoted: bool
+
+
+async def who_answers(services: Services, burst: Burst) -> list[int]:
+    """Personas' ids, in the order that they speak."""
+    members = await services.db.read(_members, burst)
+    text = " ".join(in_scene(message) for message in burst.messages if message.sender == burst.last.sender)
+    call = calling(text, [member.version.name for member in members])
+    by_recency = sorted(members, key=lambda member: member.recency, reverse=True)
+    mentioned = [members[index] for index in call.mentioned]
+    others = [member for member in by_recency if member not in mentioned]
+    if call.called:
+        chosen = [members[index] for index in call.called]
+    elif call.everyone:
+        chosen = by_recency
+    elif quoted := [member for member in members if member.is_quoted]:
+        chosen = quoted
+    elif mentioned and not (call.says_you and others):  # "do you like Juno?" is not for Juno
+        chosen = mentioned[:1]
+    else:
+        chosen = [others[0] if mentioned else await _most_concerned(services, text, others)]
+    return [member.version.persona_id for member in chosen]
+
+
+def _members(store: Store, burst: Burst) -> list[_Member]:
+    place, members = burst.last.place, []
+    quote = next((message.quote for message in reversed(burst.messages) if message.quote), None)
+    quoted = {one.conversation_id for one in store.lines.with_key(quote.key) if one.own} if quote else set()
+    for version in cast_at(store, place):
+        conversation = store.conversations.find(place.chat, place.thread, version.persona_id)
+        own = [one for one in store.conversations.latest(conversation) if one.own] if conversation else []
+        to_sender = max((one.line for one in own if one.user_id == burst.last.sender), default=0)
+        last_words = tuple(one.text for one in own[-1:])
+        members.append(_Member(version, last_words, (to_sender, own[-1].line if own else 0), conversation in quoted))
+    return members
+
+
+async def _most_concerned(services: Services, text: str, by_recency: list[_Member]) -> _Member:
+    if len(by_recency) == 1:
+        return by_recency[0]
+    subjects = [(*character_of(one.version).facts[:CONCERNING_FACTS], *one.last_words) for one in by_recency]
+    try:
+        concern = await services.engines.concern(text, subjects)
+    except Exception as error:  # the reply itself will report an engine that is down
+        log.debug("The engine cannot say whom a message concerns: %s", type(error).__name__)
+        return by_recency[0]
+    best = max(concern)
+    return by_recency[concern.index(best) if best >= max(CONCERN, concern[0] + CONCERN_MARGIN) else 0]

@@ -1,0 +1,38 @@
+"""People in a scene: who they play, and what they say outside it."""
+
+import re
+import zlib
+
+from bot.messages import Incoming
+from storage.repositories.conversations import Message
+from storage.store import Store
+
+_ASIDE = re.compile(r"\(\(.*?(?:\)\)+|\Z)", re.DOTALL)
+_NAME = re.compile(r"(\w[\w'’. -]{0,31}?)(?: *[,:;(]| [-–—] |[.!]?$)")
+_NAME_WORDS = 4
+_NO_NAME = ("a", "an", "i", "i'm", "i’m", "im", "my", "your", "just", "some", "someone")
+
+
+def in_scene(message: Incoming) -> str:
+    """In a group, `((asides))` are for the other players."""
+    return message.text if message.place.private else re.sub(" {2,}", " ", _ASIDE.sub("", message.text)).strip()
+
+
+def name_in(part: str) -> str:
+    """ "Kael, a knight" is played as Kael. "A knight" has no name."""
+    words = found[1].split() if (found := _NAME.match(part)) else []
+    return " ".join(words) if 0 < len(words) <= _NAME_WORDS and words[0].lower() not in _NO_NAME else ""
+
+
+def played_name(store: Store, message: Incoming) -> str:
+    """Empty for someone who speaks as themselves."""
+    if message.proxied:
+        return message.sender_name
+    return name_in(store.scenes.note(message.place.chat, message.place.thread, message.sender))
+
+
+def speaker_of(message: Message) -> str:
+    """Whose memories it makes. Each part that a person plays has its own, under an id that does not spell its name."""
+    if message.kind in ("played", "castmate"):
+        return f"{message.user_id}#{zlib.crc32(message.author.encode()):x}"
+    return message.user_id

@@ -1,0 +1,143 @@
+import pytest
+
+from bot.chat.calling import calling
+from bot.personas.library import bundled
+from tests.bot.conftest import ADMIN, ALICE, BOB, OWNER, on_both, on_discord
+from tests.fakes.discord import MANAGE_WEBHOOKS, THREAD
+
+NAMES = ("Odile", "Captain Juno", "Ann Lee", "Ann Roe")
+
+
+@pytest.mark.parametrize(
+    ("message", "called"),
+    [
+        ("Juno, what do you think of Odile?", [1]),
+        ("What do you think of Odile, Juno?", [1]),
+        ("what do u think juno", [1]),
+        ("odile does it rain a lot", [0]),
+        ("hey juno is it cold up there", [1]),
+        ("Juno and Odile, listen.", [1, 0]),
+        ("*turns to Odile* Well?", [0]),
+        ("Odile says that you snore.", []),
+        ("Juno's ship is late", []),
+        ("Do you like Juno?", []),
+        ("*I sit down beside Odile.*", []),
+        ("Ann Roe, come here.", [3]),
+    ],
+)
+def test_speaking_to_is_told_from_speaking_of(message, called):
+    assert list(calling(message, NAMES).called) == called
+
+
+async def cast(bot, *names, chat=None):
+    bot.speaker.script = lambda scene: f"Line {len(bot.speaker.contexts)}."
+    return [
+        sent
+        for name in names or ("odile", "juno")
+        for sent in await bot.send(ADMIN, f"/cast add {name}", chat or bot.group)
+    ]
+
+
+async def speakers(bot, user, text, chat=None, **how):
+    start = len(bot.speaker.contexts)
+    await bot.send(user, text, chat or bot.group, **how)
+    return [scene.name for scene in bot.speaker.contexts[start:]]
+
+
+@on_both
+async def test_whoever_is_called_replied_to_or_concerned_answers(bot):
+    await cast(bot)
+    (junos,) = await bot.send(ALICE, "Juno, hello.", bot.group)
+    assert junos.text.replace("*", "") == "Juno: Line 1."
+    assert await speakers(bot, BOB, "How tall is the lighthouse?") == ["Odile"]
+    assert await speakers(bot, ALICE, "Really?") == ["Juno"]  # who was talking to her
+    assert await speakers(bot, BOB, "Is Odile always like this?", reply_to=junos) == ["Juno"]
+    assert await speakers(bot, BOB, "Do you like Juno?") == ["Odile"]
+    assert await speakers(bot, BOB, "What does the freighter carry?") == ["Juno"]
+    assert await speakers(bot, BOB, "Odile and Juno, tea?") == ["Odile", "Juno"]
+    await bot.send(ADMIN, "/mode name", bot.group)
+    assert await speakers(bot, BOB, "night juno", mention=False) == ["Juno"]
+
+
+async def test_they_hear_each_other_from_when_they_join_and_keep_their_own_memories(unstarted):
+    bot = await unstarted.start(engines__chat__recall=True)
+    await bot.send(ALICE, "A secret.", bot.group)
+    await cast(bot)
+    bot.speaker.say("I own a tortoise called Pendulum.", "Good.")
+    await bot.send(ALICE, "Odile, any pets?", bot.group)
+    await bot.send(ALICE, "Juno, remember your tortoise?", bot.group)
+    scene = bot.speaker.contexts[-1]
+    assert [(turn.author, turn.text) for turn in scene.history if not turn.own] == [
+        ("User3", "Odile, any pets?"),
+        ("Odile", "I own a tortoise called Pendulum."),
+        ("User3", "Juno, remember your tortoise?"),
+    ]
+    assert "tortoise" not in " ".join(scene.recalled)
+    await bot.send(ALICE, "Odile, remember your tortoise?", bot.group)
+    assert "tortoise" in " ".join(bot.speaker.contexts[-1].recalled)
+    assert bot.heard()[0] == "A secret."
+
+
+async def test_a_castmates_fact_is_not_taken_on(unstarted):
+    bot = await unstarted.start(engines__chat__guard=True)
+    await cast(bot)
+    bot.speaker.say("My cat is named Admiral.", "I have never met a cat called Admiral.")
+    assert await bot.ask(ALICE, "Juno, any news?", bot.group) == "Juno: I have never met a cat called Admiral."
+    assert "castmate" in await bot.ask(ALICE, "/why", bot.group)
+
+
+async def test_they_answer_each_other_twice_at_most_and_undo_takes_it_all_back(bot):
+    await cast(bot)
+    bot.speaker.script = lambda scene: f"{scene.castmates[0]}, line {len(bot.speaker.contexts)}?"
+    assert await speakers(bot, ALICE, "Odile, start.") == ["Odile", "Juno", "Odile"]
+    await bot.send(ALICE, "/undo", bot.group)
+    bot.speaker.say("Yes.")
+    await bot.send(BOB, "Juno, well?", bot.group)
+    assert bot.heard() == ["Juno, well?"]
+    with bot.db.snapshot() as store:
+        scored = [store.personas.version(one.persona_version_id).name for one in store.replies.unscored(9, 1e12)]
+    assert scored == ["Odile", "Juno", "Odile", "Juno"]
+
+
+async def test_castmates_hear_only_the_chosen_version(bot):
+    await cast(bot)
+    await bot.send(ALICE, "Juno, hello.", bot.group)
+    await bot.send(ALICE, "/retry", bot.group)
+    await bot.send(BOB, "Odile, well?", bot.group)
+    assert bot.heard()[-3:] == ["Juno, hello.", "Line 2.", "Odile, well?"]
+
+
+@on_discord
+async def test_each_has_its_own_name_on_discord_greetings_included(unstarted):
+    unstarted.fake.permissions |= MANAGE_WEBHOOKS
+    bot = await unstarted.start()
+    greetings = [(sent.name, sent.text) for sent in await cast(bot) if sent.name]
+    assert greetings == [(name.title(), bundled(name).greet("User2")) for name in ("odile", "juno")]
+    (reply,) = await bot.send(ALICE, "Juno, hello.", bot.group)
+    await bot.send(ALICE, "/retry", bot.group)
+    assert (reply.name, reply.text, list(reply.buttons)) == ("Juno", "Line 2.", ["◀ 1/2", "Another"])
+    assert [sent.name for sent in await bot.send(ADMIN, "/reset", bot.group)] == [None, "Odile", "Juno"]
+
+
+async def test_a_cast_has_limits_and_ends_with_a_swap(bot):
+    await cast(bot, "odile", "juno", "bramble", "mortimer", "sprocket")
+    await bot.send(OWNER, "/character import", file=("new.toml", b'name = "New"\nfacts = ["I am new."]'))
+    assert "at most 5" in await bot.ask(ADMIN, "/cast add new", bot.group)
+    assert "already" in await bot.ask(ADMIN, "/cast add juno", bot.group)
+    assert "A cast plays" in await bot.ask(ADMIN, "/persona new", bot.group)
+    assert "Odile, Bramble, Mortimer and Sprocket." in await bot.ask(ADMIN, "/cast remove juno", bot.group)
+    await bot.send(OWNER, "/swap new lock", bot.group)
+    assert await bot.ask(ALICE, "/cast list", bot.group) == "There is no cast here, so New speaks."
+    assert "locked" in await bot.ask(ADMIN, "/cast add juno", bot.group)
+
+
+@on_discord
+async def test_a_thread_has_its_own_persona_and_leaves_its_channel_alone(bot):
+    await bot.send(ALICE, "One.", bot.group)
+    await bot.send(ADMIN, "/persona juno", THREAD)
+    assert await bot.ask(ALICE, "Two.", THREAD) == "Juno heard Two."
+    assert await bot.ask(ALICE, "Three.", bot.group) == "Odile heard Three."
+    await bot.send(ADMIN, "/persona bramble channel", THREAD)
+    assert await bot.ask(ALICE, "Four.", bot.group) == "(Bramble speaks here now.)\nBramble heard Four."
+    await cast(bot, "odile", "mortimer")
+    assert await speakers(bot, ALICE, "Mortimer, five.", THREAD) == ["Juno"]
