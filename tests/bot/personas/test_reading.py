@@ -1,5 +1,6 @@
 import pytest
 
+from bot.personas.cards.statements import statements
 from bot.personas.reading import read_facts
 from engine.hosting.local import LocalEngines
 from engine.settings import EngineSettings, HostSettings
@@ -132,3 +133,18 @@ async def test_with_a_model_that_follows_no_instructions_the_facts_are_the_cards
     speaker.follows_instructions = False
     reading = await read(from_card(description=description))
     assert (list(reading.persona.facts), "own words" in reading.note) == (facts, True)
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "Mara: Hello, Finn.\nFinn: Hello. I am the mayor.\nMara: I own a bear.",
+        "Finn: Where to?\nMara: To the wood.\nFinn: I am the mayor.",
+        "[Speech examples\nGood: hm.\n\nBad: Indeed so.\n]",
+        "FORBIDDEN:\n- Offering choices\n- Modern words",
+        "Mara should keep her answers short. You ALWAYS reply in rhyme.",
+    ],
+)
+def test_dialogue_with_anyone_and_notes_on_the_writing_state_nothing(rest):
+    description = f"Mara is a cobbler.\n\n{rest}\n\nShe hums."
+    assert statements(description, "Mara") == ["Mara is a cobbler.", "She hums."]
