@@ -75,6 +75,7 @@ class ReplyRequest:
     plays: str = field(default="", repr=False)  # who the sender plays, in their own words
     authors_note: str = field(default="", repr=False)
     castmates: tuple[Character, ...] = field(default=(), repr=False)  # the scene's other characters
+    players: tuple[Character, ...] = field(default=(), repr=False)  # the parts that people play in a group
 
 
 @dataclass(frozen=True)

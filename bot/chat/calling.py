@@ -15,7 +15,7 @@ _SPOKEN_OF = (
     r"(?! (?:it|there|that|this|the|you|u|your|ur|i|we|my|any\w*|every\w*)\b))\b"
 )
 _AS_OBJECT = re.compile(
-    r"\b(?:of|about|to|with|like|than|for|at|from|on|by|and|or|is|was|are|as|ask|tell|know|meet|met|seen?|trust|love"
+    r"\b(?:of|about|to|with|like|than|for|at|from|on|by|and|or|is|was|are|as|am|i'm|not|ask|tell|know|meet|met|seen?|trust|love"
     r"|hate|miss|help|believe|heard?|visit|give|gave|get|take|bring|call)\W+$"
 )
 _TURNS_TO = (

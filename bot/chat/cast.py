@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 MAX_CAST = 5
 BANTER_TURNS = 2  # castmates' answers to each other, after the answers to one message
-# Cosines. A message passes from whoever was talking to a castmate whom it concerns this much, and this much more.
+# Cosines. A message is for whoever was talking, unless it concerns one of them this much, and clearly the most.
 CONCERN, CONCERN_MARGIN = 0.25, 0.08
 CONCERNING_FACTS = 40
 
@@ -65,11 +65,15 @@ def _members(store: Store, burst: Burst) -> list[_Member]:
 async def _most_concerned(services: Services, text: str, by_recency: list[_Member]) -> _Member:
     if len(by_recency) == 1:
         return by_recency[0]
-    subjects = [(*character_of(one.version).facts[:CONCERNING_FACTS], *one.last_words) for one in by_recency]
+    facts = [character_of(one.version).facts[:CONCERNING_FACTS] for one in by_recency]
+    subjects = [*facts, *(one.last_words or own for one, own in zip(by_recency, facts, strict=True))]
     try:
         concern = await services.engines.concern(text, subjects)
     except Exception as error:  # the reply itself will report an engine that is down
         log.debug("The engine cannot say whom a message concerns: %s", type(error).__name__)
         return by_recency[0]
-    best = max(concern)
-    return by_recency[concern.index(best) if best >= max(CONCERN, concern[0] + CONCERN_MARGIN) else 0]
+    for cosines in (concern[: len(facts)], concern[len(facts) :]):  # who they are comes before what they last said
+        best, second, *_ = sorted(cosines, reverse=True)
+        if best >= max(CONCERN, second + CONCERN_MARGIN):
+            return by_recency[cosines.index(best)]
+    return by_recency[0]

@@ -14,7 +14,7 @@ from bot.messages import Button, Cue, Outgoing, Place
 from bot.personas.library import cast_ids, choice_for, persona_of
 from bot.services import Services
 from engine import api
-from engine.text import words
+from engine.text import sentences, words
 from storage.repositories.conversations import Message
 from storage.repositories.personas import PersonaVersion
 from storage.repositories.replies import NewReply
@@ -136,9 +136,10 @@ def _is_news(store: Store, exchange: Exchange, place: Place) -> bool:
 def _cue_next(
     store: Store, exchange: Exchange, text: str, line: int, listeners: dict[int, PersonaVersion], place: Place
 ) -> bool:
-    """The next of those whom the message called, or a castmate whom the reply calls. People who wait go first."""
+    """The next of those whom the message called, or a castmate whom the reply asks, unless people wait."""
     cue, asked = exchange.cue, replace(exchange.burst.last, place=place, text="", quote=None, attachment=None)
-    called = calling(text, [one.name for one in listeners.values()]).called if listeners and cue.banter else ()
+    questions = " ".join(sentence for sentence in sentences(text) if "?" in sentence)
+    called = calling(questions, [one.name for one in listeners.values()]).called if listeners and cue.banter else ()
     if cue.then:
         asked = replace(asked, cue=Cue(cue.then[0], then=cue.then[1:], banter=cue.banter))
     elif called and not store.inbox.waiting("turn", place.chat):

@@ -78,6 +78,7 @@ def begin_exchange(store: Store, burst: Burst, services: Services, speakers: Seq
         plays=_part_of(store, place, prompt),
         authors_note=store.scenes.note(place.chat, place.thread, AUTHOR),
         castmates=tuple(api.Character(one.name, character_of(one).facts) for one in castmates),
+        players=_players(store, place, history) if request.group else (),
     )
     return Exchange(burst, cue, version, castmates, prompt, memories, request, forgotten(store, place))
 
@@ -111,6 +112,12 @@ def _first_cue(store: Store, prompt: int, next_up: Sequence[int]) -> Cue:
 def _speaker_in(store: Store, conversation: int, place: Place, cast: Sequence[PersonaVersion]) -> PersonaVersion | None:
     here = (one for one in cast if store.conversations.find(place.chat, place.thread, one.persona_id) == conversation)
     return next(here, None)
+
+
+def _players(store: Store, place: Place, history: Sequence[Message]) -> tuple[api.Character, ...]:
+    names = {one.user_id: one.author for one in history if not one.own and one.kind != "castmate"}
+    parts = store.scenes.parts(place.chat, place.thread, names)
+    return tuple(api.Character(name_in(part) or names[user], (f"I am {part}",)) for user, part in parts.items())
 
 
 def _part_of(store: Store, place: Place, prompt: Message) -> str:

@@ -3,16 +3,14 @@
 from functools import cached_property
 
 from engine.api import ReplyRequest
-from engine.reading.claims import FIRST_PERSON, SECOND_PERSON
+from engine.reading.claims import FIRST_PERSON
 from engine.reading.reader import Reader, Reading
-from engine.reading.wording import key_words
-from engine.text import fold, sentences, standalone_sentences, without_actions
+from engine.text import fold, sentences, standalone_sentences
 
 OPEN_QUESTION = "Tell me about yourself."  # what a sentence is taken to answer, where its message is not at hand
 MESSAGE_SENTENCES = 6  # the last of a long message
 # Cosines: a sentence may be about a memory, or says what someone else said.
 MEMORY_RELEVANCE, ECHO = 0.4, 0.75
-BORROWED, BORROWED_MARGIN = 0.55, 0.15  # it says a castmate's fact, and is this much further from any of its own
 
 
 class Guard:
@@ -30,18 +28,6 @@ class Guard:
 
     def read_reply(self, sentence: str) -> Reading:
         return self._read(sentence, self._request.history[-1].text)
-
-    def is_borrowed(self, reading: Reading) -> bool:
-        """Whether the character says a castmate's fact of itself. "I have never flown one" and "I like yours" pass."""
-        request, said = self._request, fold(without_actions(reading.sentence))
-        theirs = [fact for castmate in request.castmates for fact in castmate.facts]
-        if not (theirs and reading.lasting and FIRST_PERSON.search(said)) or SECOND_PERSON.search(said):
-            return False
-        nearest = self._reader.embedder.nearest
-        (_, own), (index, cosine) = nearest(said, request.character.facts, 1)[0], nearest(said, theirs, 1)[0]
-        names = key_words(" ".join(castmate.name for castmate in request.castmates)) - key_words(theirs[index])
-        differs = ("not" in key_words(said) ^ key_words(theirs[index])) or names & key_words(said)
-        return cosine >= max(BORROWED, own + BORROWED_MARGIN) and not differs
 
     def own_memories(self, text: str, count: int, relevance: float) -> list[str]:
         """Those nearest to `text` that bind the character."""

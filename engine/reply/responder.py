@@ -18,6 +18,7 @@ from engine.reading.reader import Reading
 from engine.reply import memories
 from engine.reply.finishing import ended, own_part
 from engine.reply.guard import Guard
+from engine.reply.mixups import Mixups
 from engine.reply.recall import Recall
 from engine.reply.scene import ENOUGH_WORDS, Scene, enough_words, scene_of
 from engine.reply.word_filter import is_offensive
@@ -104,6 +105,8 @@ class Responder:
         if recall.is_about_a_user():
             self._guard.denied = ()
         denied = self._guard.denied[-2:] if self.settings.premise_check else ()
+        if self.settings.premise_check and self._mixups.assumed:
+            denied = (self._mixups.assumed.truth, *denied[-1:])
         recalled = tuple(dict.fromkeys([*denied, *recall.facts()]))
         lore = tuple(dict.fromkeys([*scene.lore, *recall.lore()]))
         scene = replace(scene, recalled=recalled, notes=recall.notes(), lore=lore, correcting=bool(denied))
@@ -116,9 +119,12 @@ class Responder:
             if fault is None:
                 return
             self._faults.append(fault)
+            if fault.kind == "silence" and scene.group:  # it went on with the transcript, in someone else's name
+                scene = replace(scene, signed=True)
             if fault.against:
                 scene = replace(scene, recalled=tuple(dict.fromkeys([fault.against, *scene.recalled]))[:2])
-        if not self._added and self._conflict and not (self.request.filtered and is_offensive(scene.recalled[0])):
+        has_slipped = self._conflict or (scene.correcting and Fault("borrowed") in self._faults)
+        if not self._added and has_slipped and not (self.request.filtered and is_offensive(scene.recalled[0])):
             # No opening passed, so the fact itself opens the reply.
             self._said, self._last_resort = f"{self._said} {scene.recalled[0]}".lstrip(), True
             await self._draft(scene, repeats_pass=False)
@@ -174,7 +180,8 @@ class Responder:
             reading = self._guard.read_reply(sentence)
             if reading.against and self.settings.guard:
                 return Fault("conflict", reading.against)
-            if self.settings.guard and self._guard.is_borrowed(reading):
+            may_pass = repeats_pass and not self._mixups.assumed  # on a last draft, a likeness is not worth silence
+            if self.settings.guard and not may_pass and self._mixups.is_borrowed(reading):
                 return Fault("borrowed")
             self._readings.append(reading)
         return None
@@ -198,6 +205,10 @@ class Responder:
     @cached_property
     def _guard(self) -> Guard:
         return Guard(self.models.reader, self.request)
+
+    @cached_property
+    def _mixups(self) -> Mixups:
+        return Mixups(self.models.embedder, self.request)
 
     @cached_property
     def _is_foreign(self) -> bool:

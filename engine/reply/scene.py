@@ -37,6 +37,7 @@ class Scene:
     reply_length: ReplyLength = ""
     begun: str = ""  # the reply so far, which the writer goes on from
     must_go_on: bool = False  # even if that could stand as it is
+    signed: bool = False  # the reply is opened with the character's name, so that it cannot open with another's
     plays: str = ""  # who the last speaker plays
     authors_note: str = ""
     castmates: tuple[str, ...] = ()  # their names

@@ -28,7 +28,7 @@ LENGTHS = {
 CORRECTION = "If their message says otherwise, begin by saying what is true, in your own way."
 UNRECITED = "That is only background. Do not recite it. Answer this message, in your own words:"
 KEPT_FIRINGS = 256
-SETTING_SHARE = 0.04
+SETTING_SHARE, REPEATED_SHARE = 0.04, 0.012
 FACTS = "These things are true of you. Mention them only when they matter:"
 
 
@@ -81,19 +81,26 @@ class FullLayout(Layout):
 
     def notes(self, scene: Scene) -> str:
         recalled, known = self.recalled_and_known(scene)
-        others = self.plain(" or ".join(map(as_name, scene.castmates)), NAME_SHARE)
         advice = CORRECTION if scene.correcting else ""
         lines = [
             known and f"From earlier, in case it helps: {known}",
+            self.plain(scene.prose.post_history, self.INSTRUCTIONS_SHARE),
+            *_setting(self, scene),
+            # The worlds differ from here on, so each must read what follows.
             recalled and f'Keep to what you know of yourself: "{recalled}"',
             advice,
             "Reply in English." if scene.back_to_english else "",
-            self.plain(scene.prose.post_history, self.INSTRUCTIONS_SHARE),
-            *_setting(self, scene),
-            f"You are {self.plain(scene.name, NAME_SHARE)}, not {others}." if others else "",
-            f"Reply to {self.plain(as_name(scene.history[-1].author), NAME_SHARE)}." if scene.group else "",
+            self._whom_to_answer(scene) if scene.group else "",
         ]
         return f"\n\n[{' '.join(filter(None, lines))}]" if any(lines) else ""
+
+    def _whom_to_answer(self, scene: Scene) -> str:
+        """Among other people's lines, a small model loses the one that it should answer."""
+        *before, last = scene.history
+        who = self.plain(as_name(last.author), NAME_SHARE)
+        if not before or before[-1].own or before[-1].author == last.author:
+            return f"Reply to {who}."
+        return f'Reply only to what {who} has just said: "{self.plain(last.text, REPEATED_SHARE)}"'
 
     def _standing_lore(self, scene: Scene) -> str:
         """It leaves some of the lore's room to entries that fire."""

@@ -1,7 +1,7 @@
 """What is set for one channel or thread: its cast, its author's note, and who people play."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import Connection, bindparam, delete, insert, select
@@ -35,6 +35,11 @@ class Scenes:
 
     def note(self, chat: str, thread: str, about: str) -> str:
         return self.sql.scalar(_NOTE, {"chat": chat, "thread": thread, "about": about}) or ""
+
+    def parts(self, chat: str, thread: str, users: Collection[str]) -> dict[str, str]:
+        """By user."""
+        query = select(SceneNoteRow.about, SceneNoteRow.text).filter_by(chat_id=chat, thread=thread)
+        return {user: text for user, text in self.sql.execute(query.where(SceneNoteRow.about.in_(users)))}
 
     def set_note(self, chat: str, thread: str, about: str, writer: str, text: str) -> None:
         """With no text, remove it."""

@@ -86,6 +86,25 @@ async def test_a_castmates_fact_is_not_taken_on(unstarted):
     assert "castmate" in await bot.ask(ALICE, "/why", bot.group)
 
 
+async def test_a_message_that_mixes_them_up_is_put_right(unstarted):
+    bot = await unstarted.start(engines__chat__guard=True, engines__chat__recall=True)
+    await cast(bot)
+    await bot.send(ALICE, "/iam Pip, a courier with a lame pony", bot.group)
+    truths = []
+    for text in ("how is your pony?", "is your freighter fast?", "how was your day?", "do you like my pony?"):
+        bot.speaker.say("Well now.")
+        await bot.send(ALICE, f"Odile, {text}", bot.group)
+        truths += [fact for fact in bot.speaker.contexts[-1].recalled if "not mine" in fact]
+    assert truths == ["The pony is yours, not mine.", "The freighter is Juno's, not mine."]
+    bot.speaker.say("My pony is tired.", "That is not my pony.")
+    assert await bot.ask(ALICE, "Odile, your pony?", bot.group) == "Odile: That is not my pony."
+
+
+async def test_a_draft_in_someone_elses_name_is_begun_again_in_the_characters(bot):
+    bot.speaker.script = lambda scene: "Hello." if scene.signed else "User3: Hello?"
+    assert await bot.ask(ALICE, "Hello?", bot.group) == "Hello."
+
+
 async def test_they_answer_each_other_twice_at_most_and_undo_takes_it_all_back(bot):
     await cast(bot)
     bot.speaker.script = lambda scene: f"{scene.castmates[0]}, line {len(bot.speaker.contexts)}?"
