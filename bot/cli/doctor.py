@@ -14,7 +14,7 @@ from bot.platforms.protocol import Finding, Service
 from bot.services import Services
 from engine.api import Character, Engines, ReplyRequest, Turn
 from engine.errors import EngineError
-from engine.settings import with_fallbacks
+from engine.settings import EngineSettings, HostSettings, with_fallbacks
 from storage.errors import StorageError
 
 PLATFORM_SECONDS = 30
@@ -25,15 +25,20 @@ TEST_QUESTION = "What do you do for a living?"
 
 @click.command("doctor")
 @engine_option
+@click.option(
+    "--compare",
+    is_flag=True,
+    help="Also compare the device with float32 on the CPU. For the default model that takes 20 GB of memory.",
+)
 @config_option
-def command(engine: str | None) -> None:
+def command(engine: str | None, compare: bool) -> None:
     """Check tokens, platform settings, the database and the device, and get one real reply."""
     config = current_config()
-    if not asyncio.run(_examine(config, config.settings.engine_named(engine) if engine else None)):
+    if not asyncio.run(_examine(config, config.settings.engine_named(engine) if engine else None, compare)):
         raise SystemExit(1)
 
 
-async def _examine(config: Config, engine_name: str | None) -> bool:
+async def _examine(config: Config, engine_name: str | None, compare: bool) -> bool:
     """True if nothing is broken."""
     platforms, settings, levels = services_for(config), config.settings, []
 
@@ -70,7 +75,16 @@ async def _examine(config: Config, engine_name: str | None) -> bool:
     await section("Database", database())
     for position, name in enumerate(with_fallbacks(settings.engines, engine_name or settings.engine.default)):
         await section("Fallback" if position else "Engine", _engine(engines, name))
+    if compare:
+        chosen = settings.engines[engine_name or settings.engine.default]
+        await section("Against the CPU", asyncio.to_thread(_comparisons, chosen, settings.engine))
     return "problem" not in levels
+
+
+def _comparisons(settings: EngineSettings, shared: HostSettings) -> list[Finding]:
+    from engine.research.device_check import compare
+
+    return [Finding("ok" if one.agrees else "problem", one.text) for one in compare(settings, shared)]
 
 
 async def _platform(platform: Service | None, variable: str) -> list[Finding]:

@@ -16,6 +16,10 @@ class IdleWork:
         self._steps: dict[int, Iterator[None]] = {}  # by conversation, oldest first; touched on the worker's thread
         self._is_going = False
 
+    @property
+    def is_left(self) -> bool:
+        return bool(self._steps)
+
     def add(self, conversation: int, steps: Iterator[None]) -> None:
         self._worker.start(self._add, conversation, steps)
 

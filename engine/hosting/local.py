@@ -1,8 +1,9 @@
 """The engine, served in this process. Importing it loads no torch; its worker does, on first use."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+import gc
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import compress
@@ -58,6 +59,10 @@ class LocalEngines:
         from engine.loading.models import Models
 
         return Models(self._settings)
+
+    @property
+    def reads_ahead(self) -> bool:
+        return self._idle.is_left
 
     async def load(self, name: str) -> str:
         if self._engines[name].kind == "openai":  # first, so that a mistake shows before the guard's models load
@@ -145,9 +150,10 @@ class LocalEngines:
         if name in self._writers:  # several turns may have asked at once
             return
         settings = self._engines[name]
-        writer = self._outside_writer(name) if settings.kind == "openai" else self._local_writer(settings)
-        if settings.recall or settings.guard:
-            _ = self.models.reader
+        with _without_collecting():
+            writer = self._outside_writer(name) if settings.kind == "openai" else self._local_writer(settings)
+            if settings.recall or settings.guard:
+                _ = self.models.reader
         self._writers[name] = writer
 
     def _local_writer(self, wanted: EngineSettings) -> Writer:
@@ -175,3 +181,13 @@ class LocalEngines:
         english = [not any(map(is_foreign, (one.reply, *(turn.text for turn in one.history[-1:])))) for one in requests]
         scores = iter(self.models.scorer.score(list(compress(requests, english))))
         return [next(scores) if is_english else None for is_english in english]
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """The libraries make a million objects that stay, and walking them again and again would take over a second."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()

@@ -1,12 +1,17 @@
 """Where a model runs, and in which number format."""
 
+import platform
+import shutil
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 
 from engine.errors import EngineError
 
 _OUT_OF_MEMORY = ("MPS backend out of memory", "DefaultCPUAllocator: can't allocate memory")
+PCI_DEVICES = Path("/sys/bus/pci/devices")
+NVIDIA, DISPLAY_CLASS = "0x10de", "0x03"
 
 
 @dataclass(frozen=True)
@@ -37,3 +42,33 @@ def place(device: str = "auto") -> Placement:
         native = torch.cuda.is_bf16_supported(including_emulation=False)
         return Placement(device, torch.bfloat16 if native else torch.float16)
     raise EngineError(f'This machine has no "{device}" device. Set device = "auto" under [engine].')
+
+
+def unused_accelerator() -> str:
+    """What to install, if this machine has a GPU that torch cannot reach."""
+    if torch.cuda.is_available() or torch.mps.is_available():
+        return ""
+    if platform.system() == "Darwin" and "ARM64" in platform.version():  # the kernel's, so also under Rosetta
+        return (
+            "This Mac's GPU is not used. That takes macOS 14 or later, and a Python built for arm64: "
+            "`brew install python`, delete .venv, and run `make run` again."
+        )
+    has_driver = bool(shutil.which("nvidia-smi"))
+    if not (has_driver or any(map(_is_nvidia_card, PCI_DEVICES.glob("*")))):
+        return ""
+    steps = []
+    if not torch.version.cuda:
+        wheel = f"torch=={torch.__version__.partition('+')[0]} --index-url https://download.pytorch.org/whl/cu130"
+        steps.append(f"Install torch's CUDA build: `.venv/bin/pip install --force-reinstall {wheel}`.")
+    if torch.version.cuda or not has_driver:
+        steps.append(
+            f"Install an NVIDIA driver for CUDA {torch.version.cuda or '13.0'} or later, which `nvidia-smi` then shows "
+            "(on Ubuntu: `sudo ubuntu-drivers install`). In Docker, pass `--gpus all`."
+        )
+    return " ".join(["This machine's NVIDIA card is not used.", *steps])
+
+
+def _is_nvidia_card(device: Path) -> bool:
+    return (device / "vendor").read_text().strip() == NVIDIA and (device / "class").read_text().startswith(
+        DISPLAY_CLASS
+    )

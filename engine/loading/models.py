@@ -1,5 +1,6 @@
 """Every model but the speakers. Each is loaded when first used, on the worker's thread."""
 
+import logging
 from collections.abc import Collection
 from functools import cached_property
 from pathlib import Path
@@ -10,11 +11,13 @@ from engine.judge.embedder import Embedder
 from engine.judge.nli import GENERAL_MODEL, Nli
 from engine.judge.scorer import Scorer
 from engine.judge.version import ADAPTER_FILE, Thresholds, judge_folder
-from engine.loading.devices import place
+from engine.loading.devices import place, unused_accelerator
 from engine.reading.reader import SHIPPED, Reader
 from engine.s1.distractors.learned import MemorySelector
 from engine.s1.distractors.selectors import DistanceSelector, RandomSelector, Selector
 from engine.settings import HostSettings, SelectorName
+
+log = logging.getLogger(__name__)
 
 # It shares neither weights nor tuning with the judge, so it can see what the guard let through. Untuned, it calls
 # most unrelated statements contradictions, hence its far stricter thresholds.
@@ -25,6 +28,8 @@ SECOND_THRESHOLDS = Thresholds(relevance=0.45, fact=0.9, earlier=0.9)
 class Models:
     def __init__(self, settings: HostSettings) -> None:
         self.placement = place(settings.device)
+        if settings.device == "auto" and (advice := unused_accelerator()):
+            log.warning("%s", advice)
         self._judge_folder = judge_folder(settings.judge)
         self._reader_file = Path(settings.reader).expanduser() if settings.reader else SHIPPED
         self._memories: dict[str, Selector] = {}

@@ -79,11 +79,14 @@ class Batcher:
         return not self._running or (len(self._running) < self._size and tokens <= self._tokens)
 
     def _join(self, job: _Job) -> None:
+        # First, since a new draft often goes on from the one that was given up.
+        self._close([one for one in self._running if one.abandoned], keep=True)
         self._running[job] = Decoding(self.speaker, job.worlds, job.settings, job.seed)
 
     def _choose(self) -> list[tuple[_Job, Draft]]:
         """Every reply that someone still waits for takes its next token."""
-        drafts = {job: decoding.advance() for job, decoding in self._running.items() if not job.abandoned}
+        wanted = [job for job in self._running if not job.abandoned]
+        drafts = dict(zip(wanted, Decoding.advance([self._running[job] for job in wanted]), strict=True))
         self._close([job for job in self._running if job not in drafts or drafts[job].ended], keep=True)
         return list(drafts.items())
 

@@ -1,6 +1,8 @@
-"""One reply in progress under S1."""
+"""Replies in progress under S1."""
 
 import math
+import random
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 
@@ -30,26 +32,42 @@ class Decoding:
         self._blocker = TrigramBlocker(prompts[0] if speaker.blocks_context else ())
         self._dry = self._dry_on_own_words()
         self.rows, logits = speaker.open(distinct, seed)
-        self._generator = torch.Generator(logits.device).manual_seed(seed)
-        self._prior = self._belief = uniform_prior(len(worlds), logits.device)
+        self._chance = random.Random(seed).random
+        self._prior, self._confidence = uniform_prior(len(worlds), logits.device), 1 / len(worlds)
         self.logits: Tensor = logits  # [rows, vocabulary], for the next token
         self.tokens: list[int] = []
 
-    def advance(self) -> Draft:
-        """Choose the next token."""
+    @staticmethod
+    def advance(decodings: Sequence["Decoding"]) -> list[Draft]:
+        """Each takes its next token. Those with the same settings share each operation, and one wait for the device."""
+        alike, drafts = defaultdict(list), {}
+        for one in decodings:
+            alike[one._settings, len(one._row_of_world)].append(one)
+        for (settings, _), chats in alike.items():
+            logits = torch.stack([one.logits[one._row_of_world] for one in chats], dim=1)
+            s0 = logits.float().log_softmax(dim=-1)  # [worlds, chats, vocabulary]
+            prior = torch.stack([one._prior for one in chats], dim=1)
+            s1, listener = self_conscious(s0, prior, settings.alpha, settings.beta)
+            penalties, chances = [one._penalties() for one in chats], [one._chance() for one in chats]
+            tokens = choose(s1, s0[0], penalties, settings.min_p, settings.temperature, chances)
+            chosen = torch.arange(len(chats), device=tokens.device), tokens
+            belief = listener[:, *chosen]
+            prior = next_prior(s0[:, *chosen], belief, settings.prior_update)
+            news = torch.stack([tokens.float(), belief[0].exp()], dim=1).tolist()
+            for one, own_prior, (token, confidence) in zip(chats, prior.unbind(1), news, strict=True):
+                drafts[one] = one._take(int(token), own_prior, confidence)
+        return [drafts[one] for one in decodings]
+
+    def _take(self, token: int, prior: Tensor, belief: float) -> Draft:
         settings, speaker = self._settings, self._speaker
-        s0 = self.logits.float().log_softmax(dim=-1)[self._row_of_world]
-        s1, listener = self_conscious(s0, self._prior, settings.alpha, settings.beta)
-        token = choose(s1, s0[0], self._penalties(), settings.min_p, settings.temperature, self._generator)
         if token not in speaker.stop_tokens:
-            self._belief = listener[:, token]
-            self._prior = next_prior(s0[:, token], self._belief, settings.prior_update)
+            self._prior, self._confidence = prior, belief
             self._blocker.add(token)
             self._dry.add(token)
             self.tokens.append(token)
         text, full = speaker.decode(self.tokens), len(self.tokens) >= settings.max_tokens
         wound_down = len(self.tokens) >= settings.max_tokens * WIND_DOWN_SHARE and is_finished(text)
-        confidence = float(self._belief[0].exp()) if any(self._row_of_world) else None
+        confidence = self._confidence if any(self._row_of_world) else None
         ended = token in speaker.stop_tokens or full or wound_down
         return Draft(text, ended, full, confidence, speaker.uncertainty(self.rows))
 

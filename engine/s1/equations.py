@@ -18,7 +18,7 @@ def uniform_prior(worlds: int, device: torch.device | str = "cpu") -> Tensor:
 def self_conscious(s0: Tensor, prior: Tensor, alpha: float, beta: float) -> tuple[Tensor, Tensor]:
     """From S0 [worlds, vocabulary] and the prior [worlds]: S1 [vocabulary] and L0 [worlds, vocabulary].
 
-    To take several positions at once, give both a further axis after the first.
+    To take several positions or chats at once, give both a further axis after the first.
     """
     listener = (beta * s0 + prior[..., None]).log_softmax(dim=0)  # equation 1
     speaker = (alpha * listener[0] + s0[0]).log_softmax(dim=-1)  # equation 2
@@ -26,9 +26,9 @@ def self_conscious(s0: Tensor, prior: Tensor, alpha: float, beta: float) -> tupl
 
 
 def next_prior(s0: Tensor, listener: Tensor, update: PriorUpdate) -> Tensor:
-    """The prior for the next token, from S0 and L0 at the chosen one. All are [worlds]."""
+    """The prior for the next token, from S0 and L0 at the chosen one. All are [worlds], or [worlds, chats]."""
     if update == "L0":
         return listener  # equation 3
     if update == "L1":
         return (s0 + listener).log_softmax(dim=0)  # section 5.6
-    return uniform_prior(len(listener), listener.device)
+    return torch.full_like(listener, -math.log(len(listener)))

@@ -1,4 +1,4 @@
-"""Chooses one token from a distribution, and keeps a reply from repeating itself or earlier ones."""
+"""Chooses each chat's next token, and keeps a reply from repeating itself or earlier ones."""
 
 import math
 from collections import defaultdict
@@ -65,20 +65,29 @@ class Dry:
 
 
 def choose(
-    s1: Tensor, s0: Tensor, penalties: dict[int, float], min_p: float, temperature: float, generator: torch.Generator
-) -> int:
-    """`s1` and `s0` are [vocabulary]. Only the chosen id leaves the device.
+    s1: Tensor,
+    s0: Tensor,
+    penalties: Sequence[dict[int, float]],
+    min_p: float,
+    temperature: float,
+    chances: Sequence[float],
+) -> Tensor:
+    """`s1` and `s0` are [chats, vocabulary]. Each chat brings its own chance in [0, 1), so no other affects its draw.
 
     Min-p looks at S0, so that the listener chooses only among tokens that the speaker might have said anyway.
     """
-    known = {token: loss for token, loss in penalties.items() if token < len(s0)}  # a tokenizer may list more
-    penalty = torch.zeros_like(s0)
+    width = s0.shape[-1]  # a tokenizer may list more
+    known = {
+        chat * width + token: loss for chat, own in enumerate(penalties) for token, loss in own.items() if token < width
+    }
+    penalty = s0.new_zeros(s0.numel())
     penalty[list(known)] = s0.new_tensor(list(known.values()))
-    s0, scores = s0 - penalty, s1 - penalty
+    s0, scores = s0 - penalty.view(s0.shape), s1 - penalty.view(s0.shape)
     if min_p:
-        scores = scores.masked_fill(s0 < s0.max() + math.log(min_p), -torch.inf)
+        scores = scores.masked_fill(s0 < s0.amax(dim=-1, keepdim=True) + math.log(min_p), -torch.inf)
     if temperature == 0:
-        return int(scores.argmax())
-    best = scores.topk(min(TOP_K, len(scores)))
-    drawn = torch.multinomial((best.values / temperature).softmax(dim=0), 1, generator=generator)
-    return int(best.indices[drawn])
+        return scores.argmax(dim=-1)
+    best = scores.topk(min(TOP_K, width))
+    upto = (best.values / temperature).softmax(dim=-1).cumsum(dim=-1)
+    drawn = (upto < s0.new_tensor(chances)[:, None] * upto[:, -1:]).sum(dim=-1, keepdim=True)
+    return best.indices.gather(-1, drawn)[:, 0]

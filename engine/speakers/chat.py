@@ -13,9 +13,11 @@ from engine.assets import ASSETS
 from engine.errors import EngineError
 from engine.loading.devices import Placement
 from engine.loading.hub import load_config, load_tokenizer, locate
+from engine.reply.scene import Scene
 from engine.settings import DEFAULT_MODELS, SMALL_MODEL, EngineSettings, HostSettings
 from engine.speakers.reply_tree import ReplyTree
 from engine.speakers.runtimes.prefix_cache import PrefixCache
+from engine.speakers.runtimes.saved_prompts import SavedPrompts
 from engine.speakers.runtimes.torch_runtime import AttentionRuntime, StatefulRuntime, load_torch_runtime
 from engine.speakers.templated import STRETCH_TOKENS, TemplatedSpeaker
 from engine.writers.layouts import FullLayout, TerseLayout
@@ -58,13 +60,25 @@ class ChatSpeaker(TemplatedSpeaker):
         self._fed: dict[int, list[int]] = {}  # the tokens of each open row
         self._forgotten: set[int] = set()  # rows that were open at a `forget`, and must leave nothing
         rows = shared.batch_chats * settings.worlds + 1  # one more, for reading ahead
-        self._runtime, runs_on = _load_runtime(settings, adapter, placement, window, rows)
+        self._runtime, runs_on, self._saved = _load_runtime(settings, adapter, placement, window, rows)
         self.description = f"{model} on {runs_on}"
+        self._unsaved: set[tuple[int, ...]] = set()  # personas' prompts that are being read
+
+    def keep(self, scene: Scene) -> list[int]:
+        tokens = super().keep(scene)
+        if self._saved and (states := self._saved.load(tokens)) is not None:
+            self._cache.store(tokens, states)
+        elif self._saved:
+            self._unsaved.add(tuple(tokens))
+        return tokens
 
     def read_ahead(self, tokens: Sequence[int]) -> int:
         if (known := self._cache.known(tokens)) < len(tokens) and not isinstance(self._runtime, StatefulRuntime):
             self.close(self.open([tokens[: known + STRETCH_TOKENS]], 0)[0])
-        return self._cache.known(tokens)
+        if (known := self._cache.known(tokens)) == len(tokens) and self._saved and tuple(tokens) in self._unsaved:
+            self._unsaved.remove(tuple(tokens))
+            self._saved.save(tokens, torch.cat(self._cache.find(tokens), dim=-2))
+        return known
 
     def open(self, prompts: Sequence[Sequence[int]], seed: int) -> tuple[list[Any], Tensor]:
         rows, logits = [], []
@@ -110,7 +124,7 @@ class ChatSpeaker(TemplatedSpeaker):
 
 def _load_runtime(
     settings: EngineSettings, adapter: Path | None, placement: Placement, window: int, rows: int
-) -> tuple[Runtime, str]:
+) -> tuple[Runtime, str, SavedPrompts | None]:
     if settings.runtime == "torch":
         why = 'runtime = "torch" is set'
     elif placement.device != "cpu":
@@ -121,7 +135,8 @@ def _load_runtime(
 
         try:
             graph, skeleton = converted(settings.source, adapter)
-            return OnnxRuntime(graph, skeleton, window, rows), f"ONNX Runtime (cpu, {bits_for(skeleton)}-bit)"
+            runs_on = f"ONNX Runtime (cpu, {bits_for(skeleton)}-bit)"
+            return OnnxRuntime(graph, skeleton, window, rows), runs_on, SavedPrompts(graph.parent / "prompts")
         except EngineError as error:
             why = str(error)
             if settings.source == DEFAULT_MODELS["chat"]:  # on torch it takes three to six times the memory
@@ -129,7 +144,7 @@ def _load_runtime(
                     f'{settings.source} cannot run: {why}. Mend that, or set default = "small".'
                 ) from None
             log.warning("%s runs on torch, which is slower: %s", settings.source, why)
-    return load_torch_runtime(settings.source, placement, adapter), f"torch ({placement}), because {why}"
+    return load_torch_runtime(settings.source, placement, adapter), f"torch ({placement}), because {why}", None
 
 
 def _adapter(settings: EngineSettings) -> Path | None:

@@ -27,14 +27,14 @@ class ChatPrompt:
         self.text = PlainText(tokenizer)
         self.layout = layout(self.text, room)
         self._tokenizer = tokenizer
-        # Some templates print the date, which would void every cache at midnight. They get the day of the start.
-        self._template = _NOW.sub(lambda call: repr(datetime.now().strftime(call[2])), tokenizer.get_chat_template())
+        self._template = _NOW.sub(lambda call: repr(_date_as(call[2])), tokenizer.get_chat_template())
         self._has_system_role = self._keeps("system", "user")
         self._may_greet = self._keeps("system", "assistant", "user")
 
     def render(self, scene: Scene) -> list[int]:
         room = self.layout.room
-        begun = self.text.encode(self.text.defuse(scene.begun, lines=True))[-room // 2 :]
+        opening = f"{scene.name}: {scene.begun}" if scene.signed else scene.begun
+        begun = self.text.encode(self.text.defuse(opening, lines=True))[-room // 2 :]
         prompts = (self._encode(*parts) + begun for parts in self.layout.shrinking(scene))
         return next(prompt for prompt in prompts if len(prompt) <= room)
 
@@ -57,3 +57,8 @@ class ChatPrompt:
     def _apply(self, messages: list[dict[str, str]]) -> str:
         options = {"add_generation_prompt": True, "enable_thinking": False, "chat_template": self._template}
         return str(self._tokenizer.apply_chat_template(messages, tokenize=False, **options))
+
+
+def _date_as(form: str) -> str:
+    """A date in the prompt would void every cache at midnight. A template may do sums with one that is in digits."""
+    return "unknown" if "%b" in form.lower() else datetime.now().strftime(form)

@@ -15,7 +15,6 @@ from tqdm import tqdm
 from engine.errors import EngineError
 from engine.loading.adapters import adapter_changes
 from engine.loading.hub import locate
-from engine.speakers.runtimes.onnx_graph import Graph
 from engine.speakers.runtimes.onnx_weights import WeightWriter, skeleton_of, write_whole
 from engine.speakers.runtimes.quantising import BLOCK
 
@@ -63,6 +62,8 @@ def _fingerprint(source: Path, adapter: Path | None) -> str:
 
 
 def _convert(model: str, adapter: Path | None, skeleton: Any, graph: Path) -> None:
+    from engine.speakers.runtimes.onnx_graph import Graph  # an ordinary start is spared importing onnx
+
     folder, bits = graph.parent, bits_for(skeleton)
     size = skeleton.num_parameters() * (bits + SCALE_BITS_PER_WEIGHT) / 8 + 2 * skeleton.lm_head.weight.numel()
     if shutil.disk_usage(folder).free < size - sum(file.stat().st_size for file in folder.iterdir()):

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -151,6 +152,13 @@ def test_doctor_gets_a_real_reply_or_says_why_not(monkeypatch):
     assert "problem Telegram: It cannot be reached" in output
     assert 'problem Engine: The model "./gone"' in output
     assert "secret" not in output
+
+
+def test_doctor_compares_the_device_with_float32(monkeypatch):
+    output = run("doctor --engine blender --compare")
+    assert re.findall(r"(ok|problem) +Against the CPU: .*?(judge|reader|losses|KL|step)", output) == [
+        ("ok", what) for what in ("judge", "reader", "losses", "KL", "step")
+    ]
 
 
 def test_persona_check_finds_facts_that_clash():

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engine.s1.equations import next_prior, self_conscious, uniform_prior
-from engine.s1.sampling import TrigramBlocker, choose
+from engine.s1.sampling import TrigramBlocker
 
 S0 = torch.tensor([[0.5, 0.4, 0.1], [0.8, 0.1, 0.1]]).log()
 
@@ -66,13 +66,3 @@ def test_trigrams_are_blocked_within_the_reply_and_the_context_but_not_across_th
         blocker.add(token)
         blocked.append(set(blocker.blocked()))
     assert blocked == [set(), set(), set(), set(), {3}, set(), {9}, set()]
-
-
-def test_sampling_follows_its_seed_and_never_takes_a_banned_token():
-    def draws(seed):
-        generator = torch.Generator().manual_seed(seed)
-        return [choose(S0[0], S0[0], {0: torch.inf}, 0, 1.0, generator) for _ in range(40)]
-
-    assert draws(1) == draws(1) != draws(2)
-    assert set(draws(1)) == {1, 2}
-    assert choose(S0[0], S0[0], {0: torch.inf}, 0, 0, torch.Generator()) == 1

@@ -14,10 +14,11 @@ from transformers import LlamaConfig
 
 from engine.api import Turn
 from engine.errors import EngineError
-from engine.loading import capacity, download
+from engine.loading import capacity, devices, download
 from engine.loading.devices import Placement, place
 from engine.loading.worker import Worker
 from engine.reply.scene import Scene
+from engine.research.device_check import MOST_KL, REPLY, SCENE, mean_kl
 from engine.s1.batcher import Batcher
 from engine.settings import DEFAULT_MODELS, SMALL_MODEL, EngineSettings, HostSettings
 from engine.speakers import load_speaker
@@ -164,3 +165,54 @@ for find, name in ((locate, "a/gated"), (locate_gguf, "a/open/q5.gguf")):
     parts, gated, absent = done.stdout.splitlines()
     assert parts == str([f"m-0000{part}-of-00002.gguf" for part in (1, 2)])
     assert ("is gated" in gated, "HF_TOKEN" in gated, 'no file "q5.gguf"' in absent) == (True, True, True)
+
+
+def test_a_personas_prompt_is_read_from_disk_at_the_next_start(tmp_path, monkeypatch):
+    monkeypatch.setattr(onnx_conversion, "user_cache_path", lambda *_, **__: tmp_path / "cache")
+    model, scene = tiny_models.causal(tmp_path / "model", LlamaConfig, hidden_size=64), Scene("Ada", ("I hum.",), ())
+
+    def start():
+        speaker = load(model)
+        tokens = speaker.keep(scene)
+        known = speaker._cache.known(tokens)
+        while speaker.read_ahead(tokens) < len(tokens):
+            pass
+        return known / len(tokens), speaker.open([[*tokens, 7]], 0)[1]
+
+    (before, computed), (after, loaded) = start(), start()
+    assert (before, after, torch.equal(computed, loaded)) == (0, 1, True)
+    (file,) = tmp_path.glob("cache/onnx/*/prompts/*")
+    file.write_bytes(file.read_bytes()[:100])
+    assert [start()[0], start()[0]] == [0, 1]
+
+
+def test_the_comparison_with_float32_tells_a_wrong_model_from_the_right_one(tmp_path):
+    right, wrong = (load(tiny_models.causal(tmp_path / "model", LlamaConfig), runtime="torch") for _ in range(2))
+    with torch.inference_mode():
+        assert mean_kl(wrong, right, SCENE, REPLY) < 1e-4
+        wrong._runtime._model.lm_head.weight.mul_(-50)
+        assert mean_kl(wrong, right, SCENE, REPLY) > MOST_KL
+
+
+@pytest.mark.parametrize(
+    ("vendor", "driver", "cuda", "steps"),
+    [
+        ("0x8086", None, None, []),
+        ("0x10de", "nvidia-smi", None, ["pip install"]),
+        ("0x10de", None, "13.0", ["NVIDIA driver"]),
+        ("0x10de", None, None, ["pip install", "NVIDIA driver"]),
+    ],
+)
+def test_a_card_that_torch_cannot_reach_gets_the_steps_that_it_lacks(
+    tmp_path, monkeypatch, vendor, driver, cuda, steps
+):
+    (card := tmp_path / "pci" / "0000:01:00.0").mkdir(parents=True)
+    (card / "vendor").write_text(f"{vendor}\n")
+    (card / "class").write_text("0x030000\n")
+    monkeypatch.setattr(devices, "PCI_DEVICES", card.parent)
+    monkeypatch.setattr("platform.system", lambda: "Linux")
+    monkeypatch.setattr(shutil, "which", lambda _: driver)
+    monkeypatch.setattr(torch.version, "cuda", cuda)
+    for backend in (torch.cuda, torch.mps):
+        monkeypatch.setattr(backend, "is_available", lambda: False)
+    assert [step for step in ("pip install", "NVIDIA driver") if step in devices.unused_accelerator()] == steps

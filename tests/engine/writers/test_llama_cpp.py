@@ -122,3 +122,11 @@ def test_a_missing_or_cut_off_file_is_named(file, bindings, tmp_path):
     for name, cause in (("cut.GGUF", "whole GGUF file"), ("none.gguf", "There is no file")):
         with pytest.raises(EngineError, match=cause):
             load_speaker(EngineSettings(model=str(tmp_path / name)), HostSettings(), CPU)
+
+
+def test_the_speed_benchmark_refuses_a_peer_that_is_not_built_for_the_processor(bindings):
+    from benchmarks.llama_peer import missing_features
+
+    processor = {"avx2": True, "fma3": True, "avx512_f": False}
+    assert missing_features("CPU : SSE3 = 1 | OPENMP = 1 | ", processor) == ["AVX2", "FMA"]
+    assert missing_features("CPU : AVX = 1 | AVX2 = 1 | FMA = 1 | ", processor) == []
