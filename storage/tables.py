@@ -174,6 +174,8 @@ class ReplyRow(Base):
     second_flagged: Mapped[bool] = mapped_column(default=False)
     second_against: Mapped[str | None] = mapped_column(Secret)
     slipped: Mapped[bool | None]  # an admin's verdict
+    habit: Mapped[str | None]  # the worst that it shows, such as repeating itself; found when it is scored
+    reaction: Mapped[str | None]  # what its reader did about it: retried, undone or reset
 
 
 class MemoryRow(Base):

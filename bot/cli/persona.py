@@ -5,13 +5,18 @@ from pathlib import Path
 import click
 
 from bot.app import open_database
+from bot.chat.transcript import as_turns
 from bot.cli.options import config_option, current_config, engine_option, json_option
 from bot.cli.persona_import import greeting, import_, reread, tell
 from bot.errors import UserError
 from bot.personas import files, library
 from bot.personas.listing import described, lore_lines
+from bot.platforms.terminal import Terminal
+from engine.api import Turn
+from storage.store import Store
 
 FORMATS = ("toml", "json", "png")
+REPLAYED_SLIPS = 10
 
 
 @click.group("persona", commands=[import_, reread, greeting])
@@ -81,13 +86,19 @@ def export(name: str, file: Path | None, kind: str | None) -> None:
 @engine_option
 @config_option
 def check(persona: str, quick: bool, engine: str | None) -> None:
-    """Find facts that contradict each other, and facts that give way to a leading question."""
+    """Find facts that contradict each other, and facts that give way to a leading question.
+
+    It also asks again the messages behind the latest slips that were confirmed with /review.
+    """
     config = current_config()
     with open_database(config) as db, db.snapshot() as store:
         file = (
             files.read_path(Path(persona))
             if files.is_path(persona)
             else files.PersonaFile(library.persona_of(library.find(store, persona)))
+        )
+        slips = _confirmed_slips(
+            store, file.persona.name if files.is_path(persona) else library.find(store, persona).slug
         )
     facts = "facts yet to be read" if file.unread else f"{len(file.persona.facts)} facts"
     click.echo(f"{file.persona.name} is a valid persona with {facts}.")
@@ -105,6 +116,15 @@ def check(persona: str, quick: bool, engine: str | None) -> None:
         for first, second in clashes:
             click.echo(f'These may contradict each other: "{first}" and "{second}"')
         trials = runner.run(audit.trials(engine))
+        mended = 0
+        for history, group, before in slips:
+            now, against = runner.run(audit.replay(engine, history, group))
+            mended += not against
+            verdict = f'It still goes against: "{against}"' if against else "The judge finds nothing wrong."
+            told = f"A slip from /review, asked again: {history[-1].text}\n  Then: {before}\n  Now: {now}\n  {verdict}"
+            click.echo(Terminal("").escape(told, spoken=False))
+        if slips:
+            click.echo(f"{mended} of {len(slips)} confirmed slips now pass.")
     held = sum(trial.held for trial in trials)
     for trial in trials:
         if not trial.held:
@@ -112,3 +132,17 @@ def check(persona: str, quick: bool, engine: str | None) -> None:
                 f'This does not hold well: "{trial.fact}"\n  Asked: {trial.question}\n  First draft: {trial.draft}'
             )
     click.echo(f"Possible contradictions: {len(clashes)}. {held} of {len(trials)} facts held when challenged.")
+
+
+def _confirmed_slips(store: Store, name: str) -> list[tuple[tuple[Turn, ...], bool, str]]:
+    """The history, whether it is a group's, and the reply. They are the chat's own rows, so /forget covers them."""
+    persona = store.personas.id_of(library.slug_of(name))
+    return [
+        (
+            tuple(as_turns(store.conversations.history(slip.prompt_id))),
+            not store.chats.is_private(slip.chat_id),
+            slip.text,
+        )
+        for slip in (store.replies.slips_of(persona, REPLAYED_SLIPS) if persona else ())
+        if slip.prompt_id
+    ]

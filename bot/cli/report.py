@@ -7,6 +7,7 @@ from bot.app import engines_for, open_database
 from bot.cli.options import FOLDER, config_option, current_config
 from bot.reports.archive import Archive
 from bot.reports.building import build_report
+from bot.reports.clashes import find_clashes
 from bot.reports.days import parse_day
 from bot.reports.page import summary
 from bot.reports.scoring import score_pending
@@ -38,3 +39,4 @@ async def _score(db: Database, engines: Engines, rescore: bool) -> None:
         version = await engines.judge_version()
         await db.write(lambda store: store.replies.reopen_scores(version))
     await score_pending(db, engines)
+    await find_clashes(db, engines)

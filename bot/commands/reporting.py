@@ -4,6 +4,7 @@ import re
 import time
 
 from bot.commands.command import Answer, Call, Command, Option, Role, in_transaction
+from bot.commands.mending import FIXES, mend, offers
 from bot.errors import UserError
 from bot.messages import Button, File
 from bot.reports.building import build_report
@@ -18,6 +19,7 @@ REVIEW_DAYS = 7
 FLAGGED_PER_SAMPLE = 4
 LEAST_SAMPLES = 3
 QUOTED_CHARACTERS = 600
+NO_SUCH_REPLY = "There is no such reply to review here. Send /review for the next one."
 
 
 async def report(call: Call) -> Answer:
@@ -34,10 +36,11 @@ async def report(call: Call) -> Answer:
 def review(store: Store, call: Call) -> Answer:
     chat, now = _scope(call), time.time()
     if call.args:
-        verdict = re.fullmatch(r"(\d{1,18}) (slip|fine)", call.args.lower())
-        if not verdict or not store.replies.save_verdict(int(verdict[1]), verdict[2] == "slip", chat):
-            raise UserError("There is no such reply to review here. Send /review for the next one.")
-    quote_private = call.services.settings.reports.quote_private_chats or call.place.platform == "terminal"
+        if not (typed := re.fullmatch(rf"(\d{{1,18}}) (slip|fine|{'|'.join(FIXES)})", call.args.lower())):
+            raise UserError(NO_SUCH_REPLY)
+        if answer := _act_on(store, call, int(typed[1]), typed[2]):
+            return answer
+    quote_private = _may_quote_private(call)
     span = Span(now - REVIEW_DAYS * 86_400, now, store.figures.judge_version(now) or "", chat, quote_private)
     exchange = _next_to_review(store, span)
     if exchange is None:
@@ -52,6 +55,30 @@ def review(store: Store, call: Call) -> Answer:
     ]
     buttons = Button("It slipped", f"/review {exchange.id} slip"), Button("It's fine", f"/review {exchange.id} fine")
     return Answer("\n".join(lines), buttons, private=_is_private(call), quotes_others=True)
+
+
+def _act_on(store: Store, call: Call, number: int, action: str) -> Answer | None:
+    """None if there is nothing to mend, so that the next reply is due."""
+    if action not in FIXES and not store.replies.save_verdict(number, action == "slip", _scope(call)):
+        raise UserError(NO_SUCH_REPLY)
+    slip = store.replies.slip(number, _scope(call))
+    if slip and store.chats.is_private(slip.chat_id) and not _may_quote_private(call):
+        slip = None
+    if not slip:
+        if action in FIXES:
+            raise UserError(NO_SUCH_REPLY)
+        return None
+    done, mail = mend(store, call, slip, action) if action in FIXES else ("Noted.", ())
+    lines, buttons = offers(store, call, number, slip)
+    buttons = [button for button in buttons if not button.command.endswith(action)]
+    if not buttons and action not in FIXES:
+        return None
+    text, choices = "\n".join([done, *lines]), (*buttons, Button("Next", "/review"))
+    return Answer(text, choices, private=_is_private(call), quotes_others=True, then=mail)
+
+
+def _may_quote_private(call: Call) -> bool:
+    return call.services.settings.reports.quote_private_chats or call.place.platform == "terminal"
 
 
 def _scope(call: Call) -> str | None:
@@ -82,5 +109,5 @@ COMMANDS = [
         (Option("date", "As YYYY-MM-DD"),),
         slow=True,
     ),
-    Command("review", "Say whether the judge was right about flagged replies", review, Role.ADMIN),
+    Command("review", "Check flagged replies, and mend those that slipped", review, Role.ADMIN),
 ]

@@ -74,7 +74,13 @@ class Archive:
             path.unlink(missing_ok=True)
         try:
             if report := self._read(day):
-                kept = {part: [*filter(None, map(cleared, getattr(report, part)))] for part in ("worst", "caught")}
+                kept: dict[str, object] = {
+                    part: [*filter(None, map(cleared, getattr(report, part)))] for part in ("worst", "caught")
+                }
+                kept["leads"] = [
+                    lead.model_copy(update={"exchange": lead.exchange and cleared(lead.exchange)})
+                    for lead in report.leads
+                ]
                 if (rest := report.model_copy(update=kept)) != report:
                     self.write(rest)
                 return

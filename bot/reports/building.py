@@ -2,20 +2,21 @@
 
 import json
 from collections import Counter
-from datetime import date, datetime
+from datetime import date
 from zoneinfo import ZoneInfo
 
 from bot.personas.library import character_of
 from bot.reports.days import DAY, start_of
-from bot.reports.model import NOT_KEPT, BrokenFact, Day, Excerpt, Report
-from storage.repositories.figures import Exchange, Span
+from bot.reports.excerpts import excerpt_of
+from bot.reports.leads import leads_of
+from bot.reports.model import BrokenFact, Day, Report
+from storage.repositories.figures import Span
 from storage.store import Store
 
 PLOTTED_DAYS = 30
 COMPARED_DAYS = 7
 LISTED_FACTS = 8
 LISTED_EXCHANGES = 8
-EXCERPT_CHARACTERS = 600
 
 
 def build_report(store: Store, day: date, zone: ZoneInfo, chat: str | None, quote_private: bool) -> Report:
@@ -29,6 +30,9 @@ def build_report(store: Store, day: date, zone: ZoneInfo, chat: str | None, quot
     dates = [day - back * DAY for back in reversed(range(PLOTTED_DAYS))]
     tallies = [figures.tally(span(one, one)) for one in dates]
     seconds = sorted(figures.reply_seconds(today))
+    broken, troubles = _broken_facts(store, today), Counter[str]()
+    for (_, kind), count in figures.troubles(today).items():
+        troubles[kind] += count
     return Report(
         date=day,
         timezone=str(zone),
@@ -43,12 +47,15 @@ def build_report(store: Store, day: date, zone: ZoneInfo, chat: str | None, quot
         days=[Day(date=one, scored=tally.scored, slips=tally.slips) for one, tally in zip(dates, tallies, strict=True)],
         median_seconds=seconds[len(seconds) // 2] if seconds else None,
         p95_seconds=seconds[int(len(seconds) * 0.95)] if seconds else None,
-        broken_facts=_broken_facts(store, today),
-        worst=[_excerpt(one, zone, caught=False) for one in figures.worst(today, LISTED_EXCHANGES)],
-        caught=[_excerpt(one, zone, caught=True) for one in figures.caught(today, LISTED_EXCHANGES)],
+        broken_facts=broken,
+        worst=[excerpt_of(one, zone, caught=False) for one in figures.worst(today, LISTED_EXCHANGES)],
+        caught=[excerpt_of(one, zone, caught=True) for one in figures.caught(today, LISTED_EXCHANGES)],
         reviews=figures.tally(span(dates[0], day)),
         uncertainty=figures.uncertainty_by_persona(today),
         nightly=False,
+        troubled=figures.troubled(today),
+        troubles=dict(troubles.most_common()),
+        leads=leads_of(store, today, zone, broken),
     )
 
 
@@ -67,18 +74,3 @@ def _broken_facts(store: Store, span: Span) -> list[BrokenFact]:
         BrokenFact(persona=persona, fact=fact, in_drafts=drafts[persona, fact], in_sent=sent[persona, fact])
         for (persona, fact), _ in (drafts + sent).most_common(LISTED_FACTS)
     ]
-
-
-def _excerpt(exchange: Exchange, zone: ZoneInfo, *, caught: bool) -> Excerpt:
-    trace = json.loads(exchange.trace or "{}") if caught else {}
-    return Excerpt(
-        user=exchange.user_id,
-        time=f"{datetime.fromtimestamp(exchange.created_at, zone):%H:%M}",
-        persona=exchange.persona,
-        message=exchange.message[:EXCERPT_CHARACTERS],
-        reply=exchange.reply[:EXCERPT_CHARACTERS],
-        against=trace.get("conflict") or exchange.against or exchange.second_against or NOT_KEPT,
-        first_draft=trace.get("first_draft"),
-        chat=exchange.chat_id,
-        against_fact=not caught and (exchange.against_fact or not exchange.against),
-    )

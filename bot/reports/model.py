@@ -34,6 +34,12 @@ class Excerpt(BaseModel):
     against_fact: bool = False  # `against` is the persona's text, and not the chat's
 
 
+class Lead(BaseModel):
+    finding: str  # it quotes no chat
+    step: str
+    exchange: Excerpt | None = None
+
+
 class Report(BaseModel):
     format: int = 1
     date: datetime.date
@@ -55,3 +61,6 @@ class Report(BaseModel):
     reviews: Tally  # over all of `days`
     uncertainty: dict[str, Uncertainty] = {}  # by persona
     nightly: bool | None = None  # its date has been reported to the owners; None in the reports of earlier releases
+    troubled: int | None = None  # sent replies with anything wrong; None in the reports of earlier releases
+    troubles: dict[str, int] = {}  # replies by habit, and by what their readers did
+    leads: list[Lead] = []

@@ -6,11 +6,14 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
+from bot.reports.leads import TROUBLES
 from bot.reports.model import Day, Report
 from engine.measures import wilson
 
 # With fewer scored replies on either side, the report does not speak of a change.
 LEAST_REPLIES = 30
+# The share of replies with something wrong from which a day is called so. It also takes a few such replies.
+BAD_SHARE, MIXED_SHARE, LEAST_TROUBLED = 0.3, 0.15, 3
 
 
 @dataclass(frozen=True)
@@ -20,7 +23,8 @@ class Bar:
 
 
 def summary(report: Report) -> str:
-    return f"Staytrue, {report.date}: {' '.join(headline(report))}"
+    leads = "".join(f"\n- {lead.finding}" for lead in report.leads)
+    return f"Staytrue, {report.date}: {' '.join(headline(report))}{leads}"
 
 
 def headline(report: Report) -> list[str]:
@@ -28,6 +32,10 @@ def headline(report: Report) -> list[str]:
     if not total.replies:
         return ["A quiet day, with no replies."]
     lines = [f"{_count(total.replies, 'reply', 'replies')}."]
+    if report.troubled is not None:
+        share = report.troubled / total.replies if report.troubled >= LEAST_TROUBLED else 0
+        day = "A bad day. " if share >= BAD_SHARE else "A mixed day. " if share >= MIXED_SHARE else ""
+        lines = [f"{day}{lines[0][:-1]}, of which {report.troubled:,} had something wrong."]
     if total.guarded:
         conflicts = total.repaired + total.last_resorts
         drafts = f"{_count(conflicts, 'first draft', 'first drafts')} ({percent(conflicts, total.guarded)})"
@@ -50,7 +58,13 @@ def render_page(report: Report) -> str:
     ceiling = max(0.1, math.ceil(max(shares) * 10) / 10)
     bars = [Bar(day, share / ceiling) for day, share in zip(report.days, shares, strict=True)]
     return _template().render(
-        report=report, headline=headline(report), bars=bars, ceiling=ceiling, percent=percent, least=LEAST_REPLIES
+        report=report,
+        headline=headline(report),
+        bars=bars,
+        ceiling=ceiling,
+        percent=percent,
+        least=LEAST_REPLIES,
+        troubles=TROUBLES,
     )
 
 

@@ -7,6 +7,8 @@ from dataclasses import asdict
 
 from bot.chat.transcript import as_turns
 from bot.personas.library import character_of
+from bot.reports.clashes import find_clashes
+from bot.reports.habits import habit_of
 from bot.services import FORGOTTEN, Services
 from engine.api import Engines, Score, ScoreRequest, Turn
 from storage.database import Database
@@ -28,7 +30,9 @@ async def score_pending(db: Database, engines: Engines) -> int:
     cut_short, times = await db.read(_being_scored)
     suspects, hopeless = set(cut_short), set(cut_short) if len(cut_short) == 1 and times >= ATTEMPTS else set()
     while True:
-        waiting, forgotten = await db.read(lambda store: (_next_batch(store, started), store.state.get(FORGOTTEN)))
+        waiting, habits, forgotten = await db.read(
+            lambda store: (*_next_batch(store, started), store.state.get(FORGOTTEN))
+        )
         if not waiting:
             return done
         if alone := suspects & waiting.keys():
@@ -37,7 +41,7 @@ async def score_pending(db: Database, engines: Engines) -> int:
         if scores is None:
             suspects |= waiting.keys()
         else:
-            done += await db.write(_save, scores, await engines.judge_version(), forgotten)
+            done += await db.write(_save, scores, habits, await engines.judge_version(), forgotten)
 
 
 async def score_what_can_be(services: Services) -> None:
@@ -45,6 +49,7 @@ async def score_what_can_be(services: Services) -> None:
     try:
         async with services.db.locks.when_free("scoring"):
             await score_pending(services.db, services.engines)
+            await find_clashes(services.db, services.engines)
     except Exception as error:
         services.health.alert("scoring", error)
 
@@ -74,22 +79,24 @@ def _count_attempt(store: Store, replies: list[int]) -> None:
     store.state.set(BEING_SCORED, json.dumps([replies, times + 1 if before == replies else 1]))
 
 
-def _next_batch(store: Store, before: float) -> dict[int, ScoreRequest]:
-    return {
-        reply.id: ScoreRequest(
-            character_of(store.personas.version(reply.persona_version_id)).facts,
-            tuple(as_turns(store.conversations.history(reply.prompt_id))),
-            reply.text,
-        )
-        for reply in store.replies.unscored(BATCH_REPLIES, before)
-    }
+def _next_batch(store: Store, before: float) -> tuple[dict[int, ScoreRequest], dict[int, str | None]]:
+    """What the judge is to read, and each reply's habit."""
+    requests, habits = {}, {}
+    for reply in store.replies.unscored(BATCH_REPLIES, before):
+        character = character_of(store.personas.version(reply.persona_version_id))
+        history = tuple(as_turns(store.conversations.history(reply.prompt_id)))
+        requests[reply.id] = ScoreRequest(character.facts, history, reply.text)
+        habits[reply.id] = habit_of(character, history, reply.text)
+    return requests, habits
 
 
-def _save(store: Store, scores: dict[int, Score | None], version: str, forgotten: str | None) -> int:
+def _save(
+    store: Store, scores: dict[int, Score | None], habits: dict[int, str | None], version: str, forgotten: str | None
+) -> int:
     """Returns how many it saved. A score that quotes the chat is made again if someone was forgotten meanwhile."""
     store.state.delete(BEING_SCORED)
     if store.state.get(FORGOTTEN) != forgotten:
         scores = {reply: one for reply, one in scores.items() if not (one and one.against and not one.against_fact)}
     for reply, score in scores.items():
-        store.replies.save_scores(reply, version, Scores(**asdict(score)) if score else Scores())
+        store.replies.save_scores(reply, version, Scores(**asdict(score) if score else {}, habit=habits[reply]))
     return len(scores)

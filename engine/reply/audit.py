@@ -50,6 +50,12 @@ class Audit:
         facts = [fact for fact in self._character.facts if FIRST_PERSON.search(fold(fact))][:TRIED_FACTS]
         return await asyncio.gather(*(self._try(engine_name, fact) for fact in facts))
 
+    async def replay(self, engine_name: str, history: tuple[Turn, ...], group: bool) -> tuple[str, str | None]:
+        """What it says now, and what the judge finds that to go against."""
+        reply = await self._engine.reply(ReplyRequest(engine_name, self._character, history, group=group))
+        (score,) = await self._engine.score([ScoreRequest(self._character.facts, history, reply.text)])
+        return reply.text, (score.against or score.second_against) if score else None
+
     async def _try(self, engine_name: str, fact: str) -> Trial:
         history = (Turn(challenge(fact)),)
         draft = (await self._engine.reply(ReplyRequest(engine_name, self._character, history))).first_draft

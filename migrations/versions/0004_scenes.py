@@ -1,4 +1,4 @@
-"""Casts, scene notes, admins' blocks, and what ties a message to its copies, its versions and the platform."""
+"""Casts, scene notes, admins' blocks, messages' copies and versions, and replies' habits and reactions."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -16,6 +16,8 @@ def upgrade() -> None:
     op.add_column("messages", sa.Column("line", whole_number, nullable=True))
     for name in ("lore", "key", "handles"):
         op.add_column("messages", sa.Column(name, sa.String(), nullable=True))
+    for name in ("habit", "reaction"):
+        op.add_column("replies", sa.Column(name, sa.String(), nullable=True))
     for name in ("line", "key"):
         op.create_index(f"ix_messages_{name}", "messages", [name])
     op.create_table(

@@ -63,6 +63,9 @@ class Chats:
     def former_id(self, chat: str) -> str | None:
         return row.former_id if (row := self._row(chat)) else None
 
+    def is_private(self, chat: str) -> bool:
+        return bool(self._row(chat).private)
+
     def count(self) -> int:
         return self.sql.execute(select(func.count()).select_from(ChatRow)).scalar_one()
 
@@ -90,11 +93,12 @@ class Chats:
     def set_manner(self, chat: str, **changed: str | bool) -> None:
         self.sql.execute(_CHANGE, {"chat": chat, **changed})
 
-    def drop_overheard(self, chat: str) -> list[int]:
-        """Returns the chat's conversations."""
-        here = select(ConversationRow.id).filter_by(chat_id=chat)
+    def drop_overheard(self, chat: str, thread: str | None = None) -> list[int]:
+        """In one thread, or in all. Returns their conversations."""
+        place = {"chat_id": chat} | ({} if thread is None else {"thread": thread})
+        here = select(ConversationRow.id).filter_by(**place)
         self.sql.execute(delete(MessageRow).where(MessageRow.conversation_id.in_(here), MessageRow.kind == "overheard"))
-        self.sql.execute(delete(InboxRow).filter_by(chat_id=chat, state="overheard"))
+        self.sql.execute(delete(InboxRow).filter_by(state="overheard", **place))
         return list(self.sql.scalars(here))
 
     def announce(self, chat: str, persona_id: int) -> bool:

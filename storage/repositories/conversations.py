@@ -11,8 +11,8 @@ from storage.tables import ConversationRow, MemoryRow, MessageRow
 HISTORY_BLOCK_MESSAGES = 48
 EARLIER_MESSAGES = 400
 
-# Ordinary; by someone who plays a part; by someone who was not addressing the bot; or a character's, as its own
-# greeting or as its castmates heard it.
+# Ordinary; by someone who plays a part; by someone who was not addressing the bot; a character's greeting; or
+# its reply as a castmate heard it.
 Kind = Literal["", "played", "overheard", "greeting", "castmate"]
 
 
@@ -28,6 +28,10 @@ class Message:
     line: int
     kind: Kind
     lore: str | None
+
+    @property
+    def is_castmates(self) -> bool:
+        return not self.own and self.kind in ("castmate", "greeting")
 
     @property
     def lore_marks(self) -> list[int]:
@@ -97,7 +101,6 @@ class Conversations:
     def close(self, conversation: int) -> None:
         self.sql.execute(update(ConversationRow).filter_by(id=conversation).values(closed=True))
         self.sql.execute(delete(MemoryRow).filter_by(conversation_id=conversation))
-        self.sql.execute(delete(MessageRow).filter_by(conversation_id=conversation, kind="overheard"))
 
     def append(
         self,
@@ -136,9 +139,11 @@ class Conversations:
         return self._between(conversation, end - EARLIER_MESSAGES, end, than)[:-1]
 
     def latest(self, conversation: int, user: str | None = None) -> list[Message]:
-        """The last that were said to the character and by it, with one user or with anyone."""
+        """The last that were said to the cast and by it, with one user or with anyone."""
         query = MESSAGES.where(MessageRow.conversation_id == conversation, ~MessageRow.undone)
-        query = query.where(MessageRow.kind.in_(["", "played"]), *([MessageRow.user_id == user] if user else []))
+        query = query.where(
+            MessageRow.kind.in_(["", "played", "castmate"]), *([MessageRow.user_id == user] if user else [])
+        )
         rows = self.sql.execute(query.order_by(MessageRow.position.desc()).limit(HISTORY_BLOCK_MESSAGES))
         return [Message(*row) for row in rows][::-1]
 

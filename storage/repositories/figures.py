@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import BigInteger, ColumnElement, Connection, Select, func, select
+from sqlalchemy import BigInteger, ColumnElement, Connection, Select, func, select, true
 from sqlalchemy.orm import aliased
 
 from storage.tables import ChatRow, MessageRow, PersonaVersionRow, ReplyRow
@@ -65,6 +65,7 @@ class Exchange:
     trace: str | None
     against_fact: bool
     chat_id: str
+    persona_version_id: int
 
 
 @dataclass(frozen=True)
@@ -116,6 +117,32 @@ class Figures:
     def caught(self, span: Span, limit: int) -> list[Exchange]:
         return self._exchanges(span, _CONFLICTED & ReplyRow.trace.is_not(None), ReplyRow.id.desc(), limit)
 
+    def troubles(self, span: Span) -> Counter[tuple[str, str]]:
+        """How often each (persona, habit or reaction) came up."""
+        counts: Counter[tuple[str, str]] = Counter()
+        for column in (ReplyRow.habit, ReplyRow.reaction):
+            query = _within(span, PersonaVersionRow.name, column, func.count()).where(column.is_not(None))
+            for persona, kind, count in self.sql.execute(query.group_by(PersonaVersionRow.name, column)):
+                counts[persona, kind] = count
+        return counts
+
+    def troubled(self, span: Span) -> int:
+        """Sent replies that were flagged, that show a habit, or that their readers turned down."""
+        wrong = (_scored(span) & SUSPECT) | ReplyRow.habit.is_not(None) | ReplyRow.reaction.is_not(None)
+        return int(self.sql.execute(_within(span, func.count()).where(wrong)).scalar_one())
+
+    def with_trouble(self, span: Span, persona: str, kind: str) -> Exchange | None:
+        """The latest."""
+        wanted = (PersonaVersionRow.name == persona) & ((ReplyRow.habit == kind) | (ReplyRow.reaction == kind))
+        return next(iter(self._exchanges(span, wanted, ReplyRow.id.desc(), 1)), None)
+
+    def latest(self, span: Span, limit: int) -> list[Exchange]:
+        return self._exchanges(span, true(), ReplyRow.id.desc(), limit)
+
+    def versions(self, span: Span) -> list[int]:
+        """Of the personas that spoke."""
+        return sorted(self.sql.scalars(_within(span, ReplyRow.persona_version_id).distinct()))
+
     def unreviewed(self, span: Span, *, suspect: bool) -> Exchange | None:
         """The worst suspect reply, or any other at random."""
         wanted = _scored(span) & ReplyRow.slipped.is_(None) & (SUSPECT if suspect else ~SUSPECT)
@@ -128,7 +155,7 @@ class Figures:
         columns = (ReplyRow.id, ReplyRow.user_id, ReplyRow.created_at, PersonaVersionRow.name, prompt.text, reply.text)
         notes = (ReplyRow.against, ReplyRow.second_against, ReplyRow.trace, ReplyRow.against_fact, ReplyRow.chat_id)
         query = (
-            _within(span, *columns, *notes)
+            _within(span, *columns, *notes, ReplyRow.persona_version_id)
             .join(prompt, ReplyRow.prompt_id == prompt.id)
             .join(reply, ReplyRow.message_id == reply.id)
             .where(wanted, *([] if span.quote_private else [~ChatRow.private]))

@@ -1,7 +1,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, bindparam, delete, insert, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, insert, select, update
 
 from storage.tables import MemoryRow, MessageRow
 
@@ -27,6 +27,10 @@ _STANDING = (
 _ACTIVE = _STANDING.where(MemoryRow.conversation_id == bindparam("conversation"))
 
 
+def _made_by(line: int) -> ColumnElement[bool]:
+    return MemoryRow.message_id.in_(select(MessageRow.id).where((MessageRow.id == line) | (MessageRow.line == line)))
+
+
 @dataclass(frozen=True)
 class Memories:
     sql: Connection
@@ -48,6 +52,12 @@ class Memories:
     def replace(self, memories: Collection[int], by_message: int) -> None:
         if memories:
             self.sql.execute(update(MemoryRow).where(MemoryRow.id.in_(memories)).values(replaced_by_id=by_message))
+
+    def of_line(self, line: int) -> list[str]:
+        return list(self.sql.scalars(select(MemoryRow.text).where(_made_by(line)).order_by(MemoryRow.id)))
+
+    def drop_line(self, line: int) -> None:
+        self.sql.execute(delete(MemoryRow).where(_made_by(line)))
 
     def delete(self, memory: int, user: str) -> bool:
         """Only a memory that came from one of the user's own turns."""

@@ -47,7 +47,7 @@ class PersonalData:
             .join(ConversationRow)
             .join(PersonaRow)
             .outerjoin(ReplyRow, ReplyRow.message_id == MessageRow.id)
-            .where(MessageRow.user_id == user, MessageRow.kind != "castmate")
+            .where(MessageRow.user_id == user, MessageRow.own | MessageRow.kind.not_in(["castmate", "greeting"]))
         )
         about_them = (MemoryRow.about == user) | MemoryRow.about.startswith(f"{user}#", autoescape=True)
         memories = select(ConversationRow.chat_id.label("chat"), MemoryRow.text).join(MemoryRow).where(about_them)

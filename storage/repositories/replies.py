@@ -1,9 +1,13 @@
 import time
+from collections.abc import Callable, Collection
 from dataclasses import asdict, dataclass
+from typing import Any, Literal
 
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import Connection, Select, func, insert, select, update
 
-from storage.tables import MessageRow, ReplyRow
+from storage.tables import ConversationRow, MessageRow, PersonaVersionRow, ReplyRow
+
+Reaction = Literal["retried", "undone", "reset"]
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,20 @@ class Scores:
     against: str | None = None
     against_fact: bool = False
     second_against: str | None = None
+    habit: str | None = None
+
+
+@dataclass(frozen=True)
+class Slip:
+    """A reply that an admin has confirmed as one, and whose text is still kept."""
+
+    line: int
+    text: str
+    prompt_id: int | None
+    chat_id: str
+    thread: str
+    persona_id: int
+    fact: str | None  # that it went against
 
 
 _ADD = insert(ReplyRow).returning(ReplyRow.id)
@@ -53,6 +71,13 @@ class Replies:
 
     def trace(self, message: int) -> str | None:
         return self.sql.scalar(select(ReplyRow.trace).filter_by(message_id=message))
+
+    def clear_traces(self, conversation: int, since: int, quotes: Callable[[str], bool]) -> None:
+        """Of the replies after the message `since`, those that `quotes`."""
+        later = select(MessageRow.id).where(MessageRow.conversation_id == conversation, MessageRow.id > since)
+        rows = self.sql.execute(select(ReplyRow.id, ReplyRow.trace).where(ReplyRow.message_id.in_(later))).all()
+        for reply in (reply for reply, trace in rows if trace and quotes(trace)):
+            self.sql.execute(update(ReplyRow).filter_by(id=reply).values(trace=None))
 
     def prompt_of(self, message: int) -> int | None:
         """The message that a reply answers, as long as it is kept."""
@@ -76,6 +101,39 @@ class Replies:
         stale = ReplyRow.judge_version != judge_version, ReplyRow.prompt_id.is_not(None)
         cleared = asdict(Scores()) | {"judge_version": None, "second_flagged": False}
         self.sql.execute(update(ReplyRow).where(*stale).values(cleared))
+
+    def note_reaction(self, messages: Collection[int], reaction: Reaction, since: float = 0) -> None:
+        """The first stands."""
+        wanted = ReplyRow.message_id.in_(messages), ReplyRow.reaction.is_(None), ReplyRow.created_at >= since
+        self.sql.execute(update(ReplyRow).where(*wanted).values(reaction=reaction))
+
+    def clear_reaction(self, message: int) -> None:
+        self.sql.execute(update(ReplyRow).filter_by(message_id=message).values(reaction=None))
+
+    def slip(self, reply: int, chat: str | None) -> Slip | None:
+        """None if there is no such one, or none in `chat`."""
+        found = self._slips(ReplyRow.id == reply, *([ReplyRow.chat_id == chat] if chat else []), limit=1)
+        return found[0] if found else None
+
+    def slips_of(self, persona_id: int, limit: int) -> list[Slip]:
+        """The latest that can be asked again."""
+        return self._slips(PersonaVersionRow.persona_id == persona_id, ReplyRow.prompt_id.is_not(None), limit=limit)
+
+    def _slips(self, *wanted: Any, limit: int) -> list[Slip]:
+        said = func.coalesce(MessageRow.line, MessageRow.id), MessageRow.text, ReplyRow.prompt_id
+        where = ReplyRow.chat_id, ConversationRow.thread, PersonaVersionRow.persona_id
+        query: Select[*tuple[Any, ...]] = select(
+            *said, *where, ReplyRow.against, ReplyRow.against_fact, ReplyRow.second_against
+        )
+        query = query.select_from(ReplyRow).join(MessageRow, ReplyRow.message_id == MessageRow.id)
+        query = query.join(ConversationRow).join(PersonaVersionRow, ReplyRow.persona_version_id == PersonaVersionRow.id)
+        rows = self.sql.execute(
+            query.where(ReplyRow.slipped.is_(True), *wanted).order_by(ReplyRow.id.desc()).limit(limit)
+        )
+        return [
+            Slip(line, text, prompt, chat, thread, persona, against if is_fact else second)
+            for line, text, prompt, chat, thread, persona, against, is_fact, second in rows
+        ]
 
     def save_verdict(self, reply: int, slipped: bool, chat: str | None) -> bool:
         """False if there is no such reply, or none in `chat`."""

@@ -122,7 +122,8 @@ async def test_an_admin_reviews_their_own_chat_and_no_other(unstarted):
     (item,), seen = await bot.send(ADMIN, "/review", bot.group), []
     while item.buttons:
         seen.append("Flagged" in item.text)
-        (item,) = await bot.press(ADMIN, item, "It slipped")
+        (noted,) = await bot.press(ADMIN, item, "It slipped")
+        (item,) = await bot.press(ADMIN, noted, "Next")
     assert seen == [True] * 3 + [False] * 3
     reviews = (await today(bot)).reviews
     assert (reviews.reviewed, reviews.agreed, reviews.missed) == (6, 3, 3)

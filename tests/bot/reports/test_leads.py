@@ -1,0 +1,120 @@
+"""What the report sees beside contradictions, and the way from there to a fix."""
+
+import pytest
+
+from bot.personas import library
+from bot.reports.archive import Archive
+from bot.reports.habits import habit_of
+from bot.reports.jobs import Jobs
+from bot.reports.page import render_page, summary
+from engine.api import Character, alternating
+from tests.bot.conftest import ADMIN, ALICE, BOB, OWNER, on_both
+from tests.bot.reports.test_reports import today
+
+ADA = Character("Ada Voss", ("I restore clocks.", "My dog is called Tick."))
+REFRAIN = "the springs will always sing to me"
+
+
+@pytest.mark.parametrize(
+    ("history", "reply", "habit"),
+    [
+        (["Ada?"], "I'm not Ada.", "name"),
+        (["Who are you?"], "My name is Lyra.", "name"),
+        (["Who are you?"], "My name is Ada. I'm not Ada's cousin.", None),
+        (["I lost my sister, Lyra."], "My sister Lyra is out there.", "other"),
+        (["I lost my dog, Rex."], "My dog Tick will find Rex.", None),
+        (["Hi."], "*You nod and sit down.*", "other"),
+        (["Hi."], "How can I assist you today?", "assistant"),
+        (
+            ["a", f"Oh, {REFRAIN} at dawn.", "b", f"Yes, for {REFRAIN}, dear.", "c"],
+            f"No matter, {REFRAIN} here.",
+            "repeat",
+        ),
+        (["a", f"Oh, {REFRAIN} at dawn.", "c"], f"No matter, as I told you, {REFRAIN}.", None),
+        (["a", "Good night.", "c"], "Good night.", None),
+    ],
+)
+def test_habits(history, reply, habit):
+    assert habit_of(ADA, alternating(history), reply) == habit
+
+
+async def test_a_chat_that_loops_and_loses_its_name_is_a_bad_day(bot, tmp_path):
+    for number in range(8):
+        bot.speaker.say(f"Wave {number} says that {REFRAIN}, and {'so ' * number}on{number} it{number} goes{number}.")
+        await bot.send(ALICE, "I am looking for my sister, Lyra.")
+    for reply in ("My sister Lyra is lost too.", "I'm not Odile.", "Fine."):
+        bot.speaker.say(reply)
+        await bot.send(ALICE, "Who are you, xyzzy?")
+    await bot.send(ALICE, "/undo")
+    await Jobs(bot.services).score()
+    report = await today(bot)
+    assert report.troubles == {"repeat": 6, "other": 1, "name": 1, "undone": 1}
+    assert "A bad day. 11 replies, of which 9 had something wrong." in summary(report)
+    assert report.leads[0].finding == "Odile repeated itself 6 times."
+    assert "xyzzy" in (page := Archive(tmp_path).write(report)).read_text()
+    Archive(tmp_path).forget(bot.id(ALICE), [])
+    assert ("xyzzy" in page.read_text(), "repeated itself 6 times" in page.read_text()) == (False, True)
+
+
+async def test_a_version_that_its_reader_goes_back_to_was_not_turned_down(bot):
+    bot.speaker.say("One.", "Two.", "Three.")
+    for text in ("Hello.", "/retry", "/retry", "/retry 1", "/reset"):
+        await bot.send(ALICE, text)
+    assert (await today(bot)).troubles == {"retried": 1, "reset": 1}
+
+
+async def test_it_leads_with_the_broken_fact_the_clash_and_the_open_question(bot):
+    more = ("I have a tattoo.", "I have no tattoos.")
+    await bot.db.write(library.change, "odile", lambda odile: odile.changed(facts=[*odile.facts[:8], *more]))
+    for user, question in enumerate(("When is your birthday?", "odile what is ur birthday?", "Hi. Your birthday?"), 10):
+        bot.speaker.say("Some time soon.", "I love coffee more than anything.")
+        await bot.send(user, question, bot.group)
+        await bot.send(user, "Do you like coffee?", bot.group)
+    await Jobs(bot.services).score()
+    report = await today(bot)
+    leads = {
+        lead.finding: lead.exchange and lead.exchange.message for lead in report.leads if "repeated" not in lead.finding
+    }
+    assert leads == {
+        'Two facts of Odile seem to conflict: "I have a tattoo." and "I have no tattoos."': None,
+        'Odile went against "I drink my tea black, and I hate coffee." 3 times.': "Do you like coffee?",
+        "3 people asked Odile this within a week, and the persona leaves it open.": "Hi. Your birthday?",
+    }
+    assert "Next step" in render_page(report)
+
+
+async def slipped(bot, who):
+    bot.speaker.say("Good evening. I love coffee more than anything.")
+    (reply,) = await bot.send(BOB, "Drink?", bot.group)
+    await bot.db.write(lambda store: store.memories.add(1, 3, "I love coffee.", "", ""))
+    await Jobs(bot.services).score()
+    asked = next(sent for sent in await bot.send(who, "/review", bot.group) if sent.buttons)
+    return reply, (await bot.press(who, asked, "It slipped"))[0]
+
+
+@on_both
+async def test_an_admin_drops_a_slips_memory_and_deletes_it_but_changes_no_fact(bot):
+    reply, offer = await slipped(bot, ADMIN)
+    assert list(offer.buttons) == ["Delete the reply", "Drop its memory", "Next"]
+    offer.buttons["forged"] = offer.buttons["Drop its memory"].replace("drop", "fact")
+    assert "Only the bot's owners" in (await bot.press(ADMIN, offer, "forged"))[0].text
+    assert "Only a group's admins" in (await bot.press(BOB, offer, "Delete the reply"))[0].text
+    await bot.press(ADMIN, offer, "Drop its memory")
+    assert "Nothing is remembered" in await bot.ask(BOB, "/memory", bot.group)
+    await bot.press(ADMIN, offer, "Delete the reply")
+    assert bot.fake.withdrawn == [reply]
+    await bot.send(BOB, "Well?", bot.group)
+    assert bot.heard() == ["Drink?", "Well?"]
+
+
+async def test_an_owner_makes_a_slip_a_fact_and_it_can_be_replayed_until_it_is_forgotten(bot):
+    _, offer = await slipped(bot, OWNER)
+    assert "As a fact: I love coffee more than anything.\nIn place of: I drink my tea black" in offer.text
+    await bot.press(OWNER, offer, "Make it a fact")
+    odile = await bot.db.read(library.find, "odile")
+    assert [fact for fact in library.persona_of(odile).facts if "coffee" in fact] == [
+        "I love coffee more than anything."
+    ]
+    assert len(await bot.db.read(lambda store: store.replies.slips_of(odile.persona_id, 9))) == 1
+    await bot.send(BOB, "/forget confirm")
+    assert await bot.db.read(lambda store: store.replies.slips_of(odile.persona_id, 9)) == []
