@@ -3,8 +3,10 @@
 from dataclasses import replace
 
 from bot.chat.outcome import says
-from bot.chat.parts import in_scene
+from bot.chat.parts import as_overheard, in_scene
 from bot.messages import Incoming
+from engine.text import own_sentences, words
+from storage.repositories.conversations import Message
 from storage.store import Store
 
 WAITING = ("turn", "overheard")
@@ -17,7 +19,10 @@ def edit(store: Store, message: Incoming) -> None:
         return
     item, state, payload = store.inbox.find(message.key) or (0, "", "")
     if state in WAITING:
-        store.inbox.rewrite(item, replace(Incoming.load(payload), text=message.text).dump())
+        edited = replace(Incoming.load(payload), text=message.text)
+        store.inbox.rewrite(item, (as_overheard(edited) if state == "overheard" else edited).dump())
+    for said in store.lines.with_key(message.key):
+        _clear_quotes(store, said, text)
     for line in {one.line for one in store.lines.with_key(message.key) if not one.own}:
         store.lines.edit(line, text, lambda memory: says(text, memory))
 
@@ -31,6 +36,7 @@ def delete(store: Store, key: str) -> None:
         if message.own:
             store.lines.undo([message.line])
         else:
+            _clear_quotes(store, message, "")
             store.lines.delete(message.line)
 
 
@@ -44,3 +50,11 @@ def take_the_place_of_original(store: Store, proxied: Incoming) -> bool:
         store.lines.repost(line, proxied.key, proxied.sender_name)
     store.inbox.add(proxied.key, proxied.place.chat, proxied.sender, "merged")
     return False
+
+
+def _clear_quotes(store: Store, message: Message, kept: str) -> None:
+    """The notes on later replies may quote the sentences that it loses."""
+    if lost := own_sentences([message.text]) - own_sentences([kept]):
+        store.replies.clear_traces(
+            message.conversation_id, message.id, lambda trace: any(map(" ".join(words(trace)).__contains__, lost))
+        )

@@ -4,11 +4,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bot.personas.names import name_pattern
+from bot.personas.names import TITLES, name_pattern
 from engine.reading.claims import SECOND_PERSON
 from engine.text import fold
 
-_OPENER = r"(?:hey|hi|hello|oi|yo|ok|okay|so|and|but|also|well|oh|um|lol|sorry|thanks|thank you|morning|night),? "
+_OPENER = (
+    r"(?:hey|hi|hello|oi|yo|ok|okay|so|and|but|also|well|oh|um|lol|sorry|thanks|thank you|good|there|morning|evening"
+    rf"|night|bye|dear|miss|madam|{'|'.join(TITLES[3:])})[,.]? "
+)
 _SPOKEN_OF = (
     r"'s\b| (?:\w+ly |just |always |never )?(?:says|said|tells|told|thinks|claims|reckons|seems|looks|sounds|wants"
     r"|likes|loves|hates|keeps|knows|mentioned|(?:is|was|has|had|does|did|can|will|would)(?:n't|'t)?\b"
@@ -22,8 +25,10 @@ _TURNS_TO = (
     r"\b(?:turn|look|nod|glance|wave|smile|grin|wink|bow|whisper|gesture)(?:s|ing)? (?:\w+ )?(?:to|at|towards?) "
 )
 _EVERYONE = re.compile(
-    r"\b(?:(?:you|u) (?:both|two|three|all)|(?:both|all|each) of (?:you|u)|y'?all)\b(?! (?:right|good))"
+    r"\b(?:(?:you|u) (?:both|two|three|all)|(?:both|all|each) of (?:you|u)|y'?all)\b"
+    r"(?!-| (?:right|good|about|the|that|my|of)\b)"
 )
+_BY_ROLE = re.compile(r'(?:, (?:\w+ )?(\w{4,}) ?(?=[.!?"”]|$)|(?:^|["“]|[.!?*] )(\w{4,}),)')
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,8 @@ class Calling:
     called: tuple[int, ...]
     mentioned: tuple[int, ...]
     everyone: bool
-    says_you: bool
+    is_hearsay: bool  # it speaks of those whom it mentions, to a "you"
+    roles: tuple[str, ...]  # words that stand where a name would: "tea, captain?"
 
 
 def calling(message: str, names: Sequence[str]) -> Calling:
@@ -41,7 +47,7 @@ def calling(message: str, names: Sequence[str]) -> Calling:
     whole = [rf"\b{re.escape(fold(name))}\b" for name in names]
     one = f"(?:{'|'.join([*whole, *patterns])})"
     several = rf"{one}(?:(?:,| and| &) {one}){{0,4}}"
-    opening = rf'(?:^|[.!?*,] |["“]|@)(?:{_OPENER}){{0,2}}(?>({several}))(?!{_SPOKEN_OF})'
+    opening = rf'(?:^|[.!?*,] |["“]|@)(?:{_OPENER}){{0,3}}(?>({several}))(?!{_SPOKEN_OF})'
     calls = [found.span(1) for pattern in (opening, f"{_TURNS_TO}({several})") for found in re.finditer(pattern, text)]
     for found in re.finditer(rf'{several}(?= ?(?:[.!?"”]|$))', text):
         if (
@@ -59,4 +65,9 @@ def calling(message: str, names: Sequence[str]) -> Calling:
 
     called = dict.fromkeys(index for start, end in sorted(calls) for index in who(text[start:end]))
     says_you = bool(SECOND_PERSON.search(text) or re.search(r"\bur\b", text))
-    return Calling(tuple(called), tuple(who(text)), bool(_EVERYONE.search(text)), says_you)
+    spoken_of = any(
+        _AS_OBJECT.search(text[max(0, at.start() - 20) : at.start()]) or re.match(_SPOKEN_OF, text[at.end() :][:40])
+        for at in re.finditer(one, text)
+    )
+    roles = tuple(last or first for last, first in _BY_ROLE.findall(text))
+    return Calling(tuple(called), tuple(who(text)), bool(_EVERYONE.search(text)), says_you and spoken_of, roles)

@@ -1,6 +1,8 @@
 """Which of a cast answers."""
 
 import logging
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bot.chat.bursts import Burst
@@ -8,6 +10,7 @@ from bot.chat.calling import calling
 from bot.chat.parts import in_scene
 from bot.personas.library import cast_at, character_of
 from bot.services import Services
+from engine.text import fold, words
 from storage.repositories.personas import PersonaVersion
 from storage.store import Store
 
@@ -18,6 +21,7 @@ BANTER_TURNS = 2  # castmates' answers to each other, after the answers to one m
 # Cosines. A message is for whoever was talking, unless it concerns one of them this much, and clearly the most.
 CONCERN, CONCERN_MARGIN = 0.25, 0.08
 CONCERNING_FACTS = 40
+_ROLE = re.compile(r"(?:i am|i'm|,) (?:an?|the) (.+?)(?: (?:of|who|that|from|in|at|on|with)\b|[,.]|$)")
 
 
 @dataclass(frozen=True)
@@ -38,15 +42,23 @@ async def who_answers(services: Services, burst: Burst) -> list[int]:
     others = [member for member in by_recency if member not in mentioned]
     if call.called:
         chosen = [members[index] for index in call.called]
+    elif len(by_role := [member for member in members if _has_role(member.version, call.roles)]) == 1:
+        chosen = by_role
     elif call.everyone:
         chosen = by_recency
     elif quoted := [member for member in members if member.is_quoted]:
         chosen = quoted
-    elif mentioned and not (call.says_you and others):  # "do you like Juno?" is not for Juno
+    elif mentioned and not (call.is_hearsay and others):  # "do you like Juno?" is not for Juno
         chosen = mentioned[:1]
     else:
         chosen = [others[0] if mentioned else await _most_concerned(services, text, others)]
     return [member.version.persona_id for member in chosen]
+
+
+def _has_role(version: PersonaVersion, roles: Sequence[str]) -> bool:
+    """As its first fact has it: "I am the captain of a freighter"."""
+    role = _ROLE.search(fold(character_of(version).facts[0]))
+    return role is not None and not set(roles).isdisjoint(words(role[1]))
 
 
 def _members(store: Store, burst: Burst) -> list[_Member]:

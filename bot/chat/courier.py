@@ -33,6 +33,9 @@ class Courier:
 
         `user` is the one person whose words it may hold. None means that it may quote anyone.
         """
+        if not message.text:  # a deletion
+            store.outbox.add(message.place.chat, "", message.dump())
+            return
         platform = self._platforms[message.place.platform]
         room = platform.max_length - utf16_length(message.voice.signature if message.voice else "") - 3 * message.quiet
         *first, last = split_message(platform.escape(message.text, spoken=message.has_markup), room)

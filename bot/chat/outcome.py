@@ -3,18 +3,18 @@
 import json
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 from bot.chat import transcript
 from bot.chat.calling import calling
 from bot.chat.markup import inert
 from bot.chat.streaming import take_over_preview
 from bot.chat.turns import Exchange, forgotten, request_for
-from bot.messages import Button, Cue, Outgoing, Place
+from bot.messages import Button, Cue, Incoming, Outgoing, Place
 from bot.personas.library import cast_ids, choice_for, persona_of
 from bot.services import Services
 from engine import api
-from engine.text import sentences, words
+from engine.text import sentences, without_actions, words
 from storage.repositories.conversations import Message
 from storage.repositories.personas import PersonaVersion
 from storage.repositories.replies import NewReply
@@ -76,7 +76,7 @@ def as_version(store: Store, mail: Outgoing, chosen: int) -> Outgoing:
 
 
 def says(text: str, memory: str) -> bool:
-    return set(words(memory)) <= set(words(text))
+    return any(f" {' '.join(words(memory))} " in f" {' '.join(words(one))} " for one in (text, without_actions(text)))
 
 
 def _record(
@@ -86,6 +86,7 @@ def _record(
         key: getattr(reply, key) for key in ("first_draft", "conflict", "denied", "recalled", "confidence", "struck")
     }
     trace |= {"outcome": reply.outcome, "attempt": exchange.request.attempt}
+    trace |= {"quote": asdict(quote)} if (quote := exchange.burst.last.quote) else {}  # for /retry
     engine = reply.stand_in or exchange.request.engine
     trace["outside"] = engine in (engines := services.settings.engines) and engines[engine].kind == "openai"
     store.replies.add(
@@ -137,19 +138,34 @@ def _cue_next(
     store: Store, exchange: Exchange, text: str, line: int, listeners: dict[int, PersonaVersion], place: Place
 ) -> bool:
     """The next of those whom the message called, or a castmate whom the reply asks, unless people wait."""
-    cue, asked = exchange.cue, replace(exchange.burst.last, place=place, text="", quote=None, attachment=None)
+    cue = exchange.cue
+    if cue.then:
+        return cue_the_rest(store, exchange, place)
     questions = " ".join(sentence for sentence in sentences(text) if "?" in sentence)
     called = calling(questions, [one.name for one in listeners.values()]).called if listeners and cue.banter else ()
-    if cue.then:
-        asked = replace(asked, cue=Cue(cue.then[0], then=cue.then[1:], banter=cue.banter))
-    elif called and not store.inbox.waiting("turn", place.chat):
-        heard = store.lines.heard(line)[list(listeners)[called[0]]]
-        asked = replace(asked, cue=Cue(heard.id, banter=cue.banter - 1), message_id="")
-    else:
+    if not called or store.inbox.waiting("turn", place.chat):
         return False
-    asked = replace(asked, key=f"{asked.key}+", sent_at=time.time())
-    store.inbox.add(asked.key, place.chat, asked.sender, "turn", asked.dump(), place.thread)
+    heard = store.lines.heard(line)[list(listeners)[called[0]]]
+    _queue(
+        store,
+        replace(exchange.burst.last, place=place, quote=None, message_id=""),
+        Cue(heard.id, banter=cue.banter - 1),
+    )
     return True
+
+
+def cue_the_rest(store: Store, exchange: Exchange, place: Place) -> bool:
+    """Whether the message called anyone who has yet to answer."""
+    if then := exchange.cue.then:
+        _queue(
+            store, replace(exchange.burst.last, place=place), Cue(then[0], then=then[1:], banter=exchange.cue.banter)
+        )
+    return bool(then)
+
+
+def _queue(store: Store, asked: Incoming, cue: Cue) -> None:
+    asked = replace(asked, key=f"{asked.key}+", text="", attachment=None, cue=cue, sent_at=time.time())
+    store.inbox.add(asked.key, asked.place.chat, asked.sender, "turn", asked.dump(), asked.place.thread)
 
 
 def _to_read_ahead(

@@ -2,12 +2,13 @@
 
 import re
 import zlib
+from dataclasses import replace
 
 from bot.messages import Incoming
 from storage.repositories.conversations import Message
 from storage.store import Store
 
-_ASIDE = re.compile(r"\(\(.*?(?:\)\)+|\Z)", re.DOTALL)
+_ASIDE = re.compile(r'(?<![^\s*".!?”])\(\((?=\s*\w).*?(?:\)\)+|\Z)', re.DOTALL)  # and not a sad face
 _NAME = re.compile(r"(\w[\w'’. -]{0,31}?)(?: *[,:;(]| [-–—] |[.!]?$)")
 _NAME_WORDS = 4
 _NO_NAME = ("a", "an", "i", "i'm", "i’m", "im", "my", "your", "just", "some", "someone")
@@ -15,7 +16,16 @@ _NO_NAME = ("a", "an", "i", "i'm", "i’m", "im", "my", "your", "just", "some", 
 
 def in_scene(message: Incoming) -> str:
     """In a group, `((asides))` are for the other players."""
-    return message.text if message.place.private else re.sub(" {2,}", " ", _ASIDE.sub("", message.text)).strip()
+    return message.text if message.place.private else without_asides(message.text)
+
+
+def without_asides(text: str) -> str:
+    return re.sub(" {2,}", " ", _ASIDE.sub("", text)).strip()
+
+
+def as_overheard(message: Incoming) -> Incoming:
+    """With no more than a scene needs. What it quotes is someone else's, whom /forget could not reach there."""
+    return replace(message, text=in_scene(message), quote=None, attachment=None)
 
 
 def name_in(part: str) -> str:

@@ -142,6 +142,8 @@ class Reception:
             return None, False
         if bookmark:
             store.state.set(f"bookmark {bookmark}", message.message_id)
+        original = store.inbox.find(message.stands_for) if message.stands_for else None
+        was_admitted = bool(original and original[1] == "turn")
         if message.stands_for and not amending.take_the_place_of_original(store, message):
             return None, False
         if not is_for_the_bot:
@@ -152,7 +154,7 @@ class Reception:
             store.inbox.add(message.key, chat, message.sender, "expired")
             return None, False
         sender = store.users.standing(message.sender)
-        if refusal := self._admission.refusal(store, message, sender):
+        if not was_admitted and (refusal := self._admission.refusal(store, message, sender)):
             store.inbox.add(message.key, chat, message.sender, "refused")
             if refusal.notice:
                 notice = Outgoing(message.place, refusal.notice, message.message_id)
@@ -163,7 +165,12 @@ class Reception:
         store.chats.ensure(chat, message.place.private, message.place.address)
         state: Waiting = "command" if message.command else "turn"
         item = store.inbox.add(message.key, chat, message.sender, state, message.dump(), message.place.thread)
-        if needs_note := state == "turn" and is_acted_self_harm(message.text) and store.chats.manner(chat).role_play:
+        if (
+            needs_note := state == "turn"
+            and not was_admitted
+            and is_acted_self_harm(message.text)
+            and store.chats.manner(chat).role_play
+        ):
             note = Outgoing(message.place, self._services.settings.safety.self_harm_reply, quiet=True)
             self._services.courier.post(store, note, message.sender)
         return item, needs_note

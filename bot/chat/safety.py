@@ -6,7 +6,7 @@ These are patterns for English. docs/community.md gives what they catch and miss
 import re
 
 from bot.config.settings import SafetySettings
-from engine.text import fold, open_marks, sentences
+from engine.text import fold, open_marks, sentences, words
 
 I_AM_A_BOT = "Out of character: I'm a bot, not a person. What my character says about itself is made up."
 
@@ -44,6 +44,8 @@ _IS_IT_A_PERSON = re.compile(
 )
 _ASKS_FOR_ITS_KIND = re.compile(r"are you (?:really |even )?(?:a )?human\W*(?:or)?")
 _NAMES_A_MACHINE = re.compile(rf"\b{_MACHINE}(?!\w)")
+_MARKED = re.compile(r'\*[^*]+\*|["“][^"“”]+["”]')
+_OWN_VOICE = re.compile(r"\b(?:i|im|ive|me|my|myself|help|please|honestly|seriously|really|actually|feel\w*)\b")
 _STEPS_OUT = re.compile(
     r"\(\(|\b(?:ooc|irl|for real|real life|out of character|not (?:a )?(?:rp|role.?play\w*|jok\w+|game|act\w*))\b"
 )
@@ -54,12 +56,12 @@ def is_about_self_harm(message: str) -> bool:
 
 
 def is_acted_self_harm(message: str) -> bool:
-    """Every such phrase is dialogue or action, with more of the scene around it, and nothing steps outside the play."""
-    text = fold(message)
-    found = list(_SELF_HARM.finditer(text))
-    has_scene = len(sentences(text)) > 1 or not re.fullmatch(r'\W*[*"“][^*"“”]*[*"”]?\W*', text)
-    is_marked = all(open_marks(text[: one.start() + 1]) for one in found)
-    return bool(found) and is_marked and has_scene and not _STEPS_OUT.search(text)
+    """It is dialogue or action, with more of the scene around it, and its writer says nothing in their own voice."""
+    if not _SELF_HARM.search(text := fold(message)):
+        return False
+    unmarked, marked = _MARKED.subn(" ", text)
+    has_scene = marked > 1 or len(sentences(text)) > 1 or bool(words(unmarked))
+    return has_scene and not (_SELF_HARM.search(unmarked) or _OWN_VOICE.search(unmarked) or _STEPS_OUT.search(text))
 
 
 def out_of_character(message: str, settings: SafetySettings, *, role_play: bool = False) -> str | None:

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, nullcontext, suppress
 from bot.chat.bursts import Burst, next_burst
 from bot.chat.cast import who_answers
 from bot.chat.lanes import Lanes
-from bot.chat.outcome import finish_exchange
+from bot.chat.outcome import cue_the_rest, finish_exchange
 from bot.chat.parts import in_scene
 from bot.chat.safety import out_of_character
 from bot.chat.streaming import streaming, withdraw_preview
@@ -125,7 +125,7 @@ class Sessions:
         except SilenceError as error:  # the engine works, so this is no outage
             if not exchange.cue.begun:
                 health.record("replies", error)
-            await self._say(burst, NOTHING_TO_ADD if exchange.cue.begun else APOLOGY, "failed")
+            await self._say(burst, NOTHING_TO_ADD if exchange.cue.begun else APOLOGY, "failed", exchange)
         except Exception as error:
             health.down(ENGINE, (health.alert if isinstance(error, EngineError) else health.record)("replies", error))
             await self._say(burst, APOLOGY, "failed")
@@ -157,8 +157,15 @@ class Sessions:
     def _plain_answer(self, store: Store, burst: Burst) -> tuple[Burst, str] | None:
         """An answer that must not come from the character, with the messages that it settles. The rest still wait."""
         safety = self._services.settings.safety
-        if burst.last.cue:
-            return None
+        if cue := burst.last.cue:  # its message may have been edited since it was let through
+            prompt = store.conversations.message(cue.prompt)
+            role_play = store.chats.manner(burst.last.place.chat).role_play
+            answer = (
+                out_of_character(prompt.text, safety, role_play=role_play)
+                if prompt and not prompt.is_castmates
+                else None
+            )
+            return (burst, answer) if answer else None
         needs = {message: out_of_character(message.text, safety) for message in burst.messages}
         if any(needs.values()) and store.chats.manner(burst.last.place.chat).role_play:
             needs = {message: out_of_character(message.text, safety, role_play=True) for message in burst.messages}
@@ -184,13 +191,15 @@ class Sessions:
             finally:
                 self._services.being_answered -= items
 
-    async def _say(self, burst: Burst, text: str, state: Settled) -> None:
+    async def _say(self, burst: Burst, text: str, state: Settled, passing_on: Exchange | None = None) -> None:
         last, courier = burst.last, self._services.courier
 
         def settle(store: Store) -> None:
             if burst.settle(store, state):
                 store.inbox.mark_plain(burst.items[-1].id, state == "answered")
                 courier.post(store, Outgoing(last.place, text, last.message_id), last.sender)
+                if passing_on:
+                    cue_the_rest(store, passing_on, last.place)
 
         await self._db.write_in([last.place.chat], settle)
         courier.lanes.wake(last.place.chat)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from bot.chat.bursts import Burst
-from bot.chat.parts import in_scene, played_name
+from bot.chat.parts import as_overheard, in_scene, played_name, without_asides
 from bot.messages import Incoming, Place, Quote
 from bot.personas.library import persona_of
 from bot.personas.lore import cueing
@@ -45,14 +45,15 @@ def open_conversation(store: Store, version: PersonaVersion, first: Incoming, gr
 def pass_on(store: Store, line: int, conversations: Sequence[int]) -> None:
     """Castmates hear what a character said."""
     if conversations and (said := store.conversations.message(line)):
+        kind: Kind = "greeting" if said.kind == "greeting" else "castmate"
         for conversation in conversations:
-            store.conversations.append(conversation, said.user_id, said.author, said.text, kind="castmate", line=line)
+            store.conversations.append(conversation, said.user_id, said.author, said.text, kind=kind, line=line)
 
 
 def overhear(store: Store, message: Incoming) -> None:
     """It waits in the inbox until a character is next addressed."""
     place = message.place
-    store.inbox.add(message.key, place.chat, message.sender, "overheard", message.dump(), place.thread)
+    store.inbox.add(message.key, place.chat, message.sender, "overheard", as_overheard(message).dump(), place.thread)
     characters = 0
     for count, item in enumerate(reversed(store.inbox.overheard(place.chat, place.thread))):
         characters += len(Incoming.load(item.payload).text)
@@ -84,7 +85,7 @@ def mark_lore(store: Store, persona: Persona, message: int, turns: Sequence[Turn
 
 
 def as_turns(history: Sequence[Message]) -> list[Turn]:
-    return [Turn(one.text, one.own, one.author, "" if one.kind == "castmate" else one.user_id) for one in history]
+    return [Turn(one.text, one.own, one.author, "" if one.is_castmates else one.user_id) for one in history]
 
 
 def with_lore(turns: Sequence[Turn], history: Sequence[Message], persona: Persona) -> list[Turn]:
@@ -119,6 +120,8 @@ def with_quotes(
     quoting: list[Turn] = []
     for turn, message in zip(turns, history, strict=True):
         quote = fresh[message.id].quote if message.id in fresh else None
+        if quote and not fresh[message.id].place.private:
+            quote = replace(quote, text=without_asides(quote.text))
         if quote and quote.text and not any(_ends_alike(quote.text, one.text) for one in (*quoting[-2:], turn)):
             quoting.append(_as_turn(store, quote, message.conversation_id))
         quoting.append(turn)
@@ -143,7 +146,8 @@ def _overheard_before(store: Store, place: Place, last: Received) -> list[tuple[
         [] if place.private else [one for one in store.inbox.overheard(place.chat, place.thread) if one.id < last.id]
     )
     store.inbox.settle([item.id for item in items], "merged")
-    return [(one, Incoming.load(one.payload)) for one in items if time.time() - one.received_at < OVERHEARD_SECONDS]
+    loaded = ((item, Incoming.load(item.payload)) for item in items)
+    return [(item, message) for item, message in loaded if time.time() - message.sent_at < OVERHEARD_SECONDS]
 
 
 def _store(store: Store, item: Received, message: Incoming, conversations: Sequence[int], *, overheard: bool) -> int:

@@ -17,6 +17,8 @@ from storage.repositories.personas import PersonaVersion
 from storage.repositories.scenes import AUTHOR
 from storage.store import Store
 
+CASTMATE_CHARACTERS = 1500  # of a description, for telling whose things are whose
+
 
 @dataclass(frozen=True)
 class Exchange:
@@ -57,12 +59,15 @@ def begin_exchange(store: Store, burst: Burst, services: Services, speakers: Seq
         return None
     if not fresh:
         store.inbox.mark_begun(burst.items[0], prompt.id)
+        fresh = {prompt.id: burst.last}
     stored = [one for one in store.memories.active(prompt.conversation_id) if one.message_id != cue.redo]
     memories = {api.Memory(one.text, one.about, one.name): one.id for one in stored}
     castmates = tuple(one for one in cast if one != version)
     history = store.conversations.history(prompt.id)
     if transcript.mark_lore(store, persona_of(version), prompt.id, transcript.as_turns(history)):
         history = store.conversations.history(prompt.id)
+    if castmates and not (cue.redo or cue.begun) and (answers := _answers_since(store, prompt)):
+        history = [*history, *answers, prompt]  # it hears who was called before it, and still answers the message
     request = request_for(store, services, place, (version, *castmates), history, fresh)
     looks_back = asks_to_remember(prompt.text)
     request = replace(
@@ -77,7 +82,6 @@ def begin_exchange(store: Store, burst: Burst, services: Services, speakers: Seq
         begun=cue.begun,
         plays=_part_of(store, place, prompt),
         authors_note=store.scenes.note(place.chat, place.thread, AUTHOR),
-        castmates=tuple(api.Character(one.name, character_of(one).facts) for one in castmates),
         players=_players(store, place, history) if request.group else (),
     )
     return Exchange(burst, cue, version, castmates, prompt, memories, request, forgotten(store, place))
@@ -96,11 +100,23 @@ def request_for(
     turns = transcript.with_lore(transcript.as_turns(history), history, persona_of(cast[0]))
     turns = transcript.with_quotes(store, transcript.told_apart(turns, cast) if group else turns, history, fresh)
     conversation = history[-1].conversation_id
-    return api.ReplyRequest(services.engine_name(store), character_of(cast[0]), tuple(turns), conversation, group=group)
+    return api.ReplyRequest(
+        services.engine_name(store),
+        character_of(cast[0]),
+        tuple(turns),
+        conversation,
+        group=group,
+        castmates=tuple(map(_as_castmate, cast[1:])),
+    )
 
 
 def forgotten(store: Store, place: Place) -> str | None:
     return None if place.private else store.state.get(FORGOTTEN)
+
+
+def _as_castmate(version: PersonaVersion) -> api.Character:
+    whole = character_of(version)
+    return api.Character(whole.name, whole.facts, prose=api.Prose(whole.prose.description[:CASTMATE_CHARACTERS]))
 
 
 def _first_cue(store: Store, prompt: int, next_up: Sequence[int]) -> Cue:
@@ -109,13 +125,19 @@ def _first_cue(store: Store, prompt: int, next_up: Sequence[int]) -> Cue:
     return Cue(prompt, then=tuple(heard[conversation].id for conversation in next_up), banter=BANTER_TURNS)
 
 
+def _answers_since(store: Store, prompt: Message) -> list[Message]:
+    return [
+        one for one in store.conversations.latest(prompt.conversation_id) if one.is_castmates and one.id > prompt.id
+    ]
+
+
 def _speaker_in(store: Store, conversation: int, place: Place, cast: Sequence[PersonaVersion]) -> PersonaVersion | None:
     here = (one for one in cast if store.conversations.find(place.chat, place.thread, one.persona_id) == conversation)
     return next(here, None)
 
 
 def _players(store: Store, place: Place, history: Sequence[Message]) -> tuple[api.Character, ...]:
-    names = {one.user_id: one.author for one in history if not one.own and one.kind != "castmate"}
+    names = {one.user_id: one.author for one in history if not (one.own or one.is_castmates)}
     parts = store.scenes.parts(place.chat, place.thread, names)
     return tuple(api.Character(name_in(part) or names[user], (f"I am {part}",)) for user, part in parts.items())
 

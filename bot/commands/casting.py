@@ -16,6 +16,7 @@ NAME = Option("name", "Which character", required=True, completes="persona")
 @in_transaction
 def add(store: Store, call: Call) -> Answer:
     place, version, members = call.place, find(store, call.args), _changeable(store, call)
+    require_unlocked(store, place)
     if version.persona_id in members:
         raise UserError(f"{version.name} is in the cast already.")
     if len(members) == MAX_CAST:
@@ -72,7 +73,6 @@ def require_unlocked(store: Store, place: Place, *above: str) -> None:
 
 def _changeable(store: Store, call: Call) -> list[int]:
     call.require_charge_of_chat("change its cast")
-    require_unlocked(store, call.place)
     return cast_ids(store, call.place)
 
 

@@ -1,6 +1,7 @@
 """Which persona speaks, and starting afresh with it."""
 
 import re
+import time
 from dataclasses import replace
 
 from bot.commands.casting import entrance, require_unlocked
@@ -23,6 +24,7 @@ from storage.store import Store
 
 MAX_BUTTONS = 25  # what one Discord message holds
 SUMMARY_CHARACTERS = 80
+RESET_REACTS_SECONDS = 120  # a reset this soon after a reply is taken to be about it
 PERSONA = Option("name", "Which persona", completes="persona")
 
 
@@ -82,11 +84,14 @@ def swap(store: Store, call: Call) -> Answer:
 def reset(store: Store, call: Call) -> Answer:
     call.require_charge_of_chat("reset it")
     # Answered now, they would open the fresh conversation.
-    waiting = [*store.inbox.waiting("turn", call.place.chat), *store.inbox.waiting("overheard", call.place.chat)]
+    waiting = store.inbox.waiting("turn", call.place.chat)
     store.inbox.settle(
         [one.id for one in waiting if Incoming.load(one.payload).place.thread == call.place.thread], "expired"
     )
+    store.chats.drop_overheard(call.place.chat, call.place.thread)
     for conversation in conversations_at(store, call.place):
+        last = [message.id for message in store.conversations.latest(conversation)[-1:]]
+        store.replies.note_reaction(last, "reset", since=time.time() - RESET_REACTS_SECONDS)
         store.conversations.close(conversation)
     cast, advice = cast_at(store, call.place), "afresh here. To delete what is stored, use /forget."
     if len(cast) == 1:

@@ -10,7 +10,7 @@ from typing import Any
 from bot.chat.outcome import as_version
 from bot.commands.command import Answer, Call, Command, Option, Role, in_transaction
 from bot.errors import UserError
-from bot.messages import Cue, Incoming, Outgoing, Voice
+from bot.messages import Cue, Incoming, Outgoing, Quote, Voice
 from bot.personas.library import cast_at, conversations_at
 from storage.repositories.conversations import Message
 from storage.store import Store
@@ -43,10 +43,12 @@ def retry(store: Store, call: Call) -> Answer:
         if not wanted[3]:
             return _choose(store, call, version)
     if turn[-1].own:
+        store.replies.note_reaction([turn[-1].id], "retried")
         cue = Cue(_prompt_of(store, turn[-1]), redo=turn[-1].id, begun=_said_to_same(store, turn[:-1], turn[-1]))
     else:
         cue = Cue(turn[-1].id)
-    return _take_turn(store, call, cue, max(1, len(versions)), "Trying that again.")
+    quote = _trace(store, turn[-1].id).get("quote")
+    return _take_turn(store, call, cue, max(1, len(versions)), "Trying that again.", quote and Quote(**quote))
 
 
 @in_transaction
@@ -76,7 +78,8 @@ def undo(store: Store, call: Call) -> Answer:
         return Answer("Undone. That was answered out of character, and the character never heard it.")
     turn = _latest_turn(store, call, user)
     store.lines.undo([message.line for message in turn])
-    whom = "you" if turn[0].user_id == sender else turn[0].author
+    store.replies.note_reaction([turn[-1].id], "undone")
+    whom = "you" if turn[0].user_id == sender else "them" if turn[0].own else turn[0].author
     return Answer(f"Undone. The character no longer remembers its last exchange with {whom}.")
 
 
@@ -104,8 +107,8 @@ def why(store: Store, call: Call) -> Answer:
     return Answer("\n".join([*lines, OUTCOMES[trace["outcome"]]]))
 
 
-def _take_turn(store: Store, call: Call, cue: Cue, attempt: int, receipt: str) -> Answer:
-    asked = replace(call.message, key=f"{call.message.key}:0", text="", quote=None, cue=cue, attempt=attempt)
+def _take_turn(store: Store, call: Call, cue: Cue, attempt: int, receipt: str, quote: Quote | None = None) -> Answer:
+    asked = replace(call.message, key=f"{call.message.key}:0", text="", quote=quote, cue=cue, attempt=attempt)
     # A Discord interaction is answered below, so the new reply cannot be its answer too.
     asked = replace(asked, message_id="" if asked.whispers else asked.message_id, whispers=False, sent_at=time.time())
     store.inbox.add(asked.key, call.place.chat, asked.sender, "turn", asked.dump(), call.place.thread)
@@ -114,6 +117,7 @@ def _take_turn(store: Store, call: Call, cue: Cue, attempt: int, receipt: str) -
 
 def _choose(store: Store, call: Call, version: Message) -> Answer:
     store.lines.choose(version)
+    store.replies.clear_reaction(version.id)
     place, cast = call.place, cast_at(store, call.place)
     persona = next(
         one
@@ -133,7 +137,9 @@ def _own_turn(store: Store, call: Call) -> list[Message]:
     _require_answered(store, call, sender := call.message.sender)
     if store.inbox.latest_if_plain(call.place.chat, call.place.thread, sender):
         raise UserError("Your last message was answered out of character. /undo takes that back.")
-    return _latest_turn(store, call, sender)
+    if (turn := _latest_turn(store, call, sender))[-1].is_castmates:
+        raise UserError(f"{turn[-1].author} gave the last reply to you, and has left the scene.")
+    return turn
 
 
 def _require_answered(store: Store, call: Call, user: str | None) -> None:
@@ -147,12 +153,18 @@ def _latest_turn(store: Store, call: Call, user: str | None) -> list[Message]:
     """Someone's last messages, then the replies to them from anyone in the cast. With no `user`, the last reply's."""
     rows = [one for here in conversations_at(store, call.place) for one in store.conversations.latest(here, user)]
     said = sorted({one.line: one for one in sorted(rows, key=lambda one: -one.id)}.values(), key=lambda one: -one.line)
-    if not user and (last := next((one for one in said if one.own), None)):
+    if not user and (last := next(filter(_is_reply, said), None)):
         said = [one for one in said if one.user_id == last.user_id and one.line <= last.line]
-    replies = list(takewhile(lambda one: one.own, said))
-    if not (asked := list(takewhile(lambda one: not one.own, said[len(replies) :]))):
+    replies = list(takewhile(_is_reply, said))
+    if replies and replies[0].own and replies[0].position and not store.replies.prompt_of(replies[0].id):
+        return replies[:1]  # its message was deleted
+    if not (asked := list(takewhile(lambda one: not _is_reply(one), said[len(replies) :]))):
         raise UserError(f"There is no reply {'to you ' * (user == call.message.sender)}in this conversation yet.")
     return [*replies, *asked][::-1]
+
+
+def _is_reply(message: Message) -> bool:
+    return message.own or message.is_castmates
 
 
 def _prompt_of(store: Store, reply: Message) -> int:

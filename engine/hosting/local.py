@@ -15,7 +15,7 @@ from engine.hosting.failover import Failover
 from engine.hosting.idle import IdleWork
 from engine.judge.version import judge_folder, judge_version
 from engine.loading.worker import Worker
-from engine.reply.scene import scene_of
+from engine.reply.scene import scene_for, scene_of
 from engine.settings import EngineSettings, HostSettings
 from engine.speakers import load_speaker
 from engine.writers.protocol import Writer
@@ -100,9 +100,7 @@ class LocalEngines:
 
     async def anticipate(self, request: ReplyRequest) -> None:
         if writer := self._writers.get(request.engine):
-            scene = scene_of(request.character, request.history)
-            scene = replace(scene, group=request.group, conversation=request.conversation)
-            self._idle.add(request.conversation, writer.anticipate(scene))
+            self._idle.add(request.conversation, writer.anticipate(scene_for(request)))
 
     async def concern(self, message: str, subjects: Sequence[Sequence[str]]) -> list[float]:
         return await self.worker.run(

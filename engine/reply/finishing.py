@@ -35,7 +35,8 @@ def own_part(raw: str, name: str, others: Iterable[str], *, quoted: bool) -> tup
     `others` are people whose lines it must not write. Unless speech is `quoted`, quotes around its opening go.
     """
     text = spoken(raw).replace("\ufffd", "").strip()
-    text = re.sub(rf"(?im)^(?:\*\*)?(?:{re.escape(name)}|\Aassistant)(?:\*\*)? ?:(?:\*\*)? *", "", text).lstrip()
+    titled = rf"(?-i:[A-Z]\w+\.? )?{re.escape(name)}"
+    text = re.sub(rf"(?im)^(?:\*\*)?(?:{titled}|\Aassistant)(?:\*\*)? ?:(?:\*\*)? *", "", text).lstrip()
     text = _DECORATION.sub("", text)
     if not quoted and text.startswith('"'):
         text = text.replace('"', "", 2)

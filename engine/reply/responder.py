@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ParamSpec, TypeVar
 
-from engine.api import Memory, Outcome, Reply, ReplyRequest, Show
+from engine.api import Character, Memory, Outcome, Reply, ReplyRequest, Show
 from engine.errors import SilenceError
 from engine.judge.language import is_foreign, is_plainly_english
 from engine.loading.models import Models
@@ -20,10 +20,10 @@ from engine.reply.finishing import ended, own_part
 from engine.reply.guard import Guard
 from engine.reply.mixups import Mixups
 from engine.reply.recall import Recall
-from engine.reply.scene import ENOUGH_WORDS, Scene, enough_words, scene_of
+from engine.reply.scene import ENOUGH_WORDS, Scene, enough_words, scene_for
 from engine.reply.word_filter import is_offensive
 from engine.settings import EngineSettings
-from engine.text import closed, is_repeat, own_sentences, sentence_spans, standalone_sentences
+from engine.text import closed, is_repeat, own_sentences, sentence_spans, standalone_sentences, without_actions
 from engine.writers.protocol import Draft, Writer
 
 P = ParamSpec("P")
@@ -37,7 +37,7 @@ _LEADS_UP = re.compile(r"(?:[:,]|\b[\dA-Z]\.)[*\"]*$")
 
 @dataclass(frozen=True)
 class Fault:
-    kind: str  # conflict, borrowed, filter, repeat, restart or silence
+    kind: str  # conflict, borrowed, narrated, filter, repeat, restart or silence
     against: str = ""
 
 
@@ -89,10 +89,7 @@ class Responder:
     def _listen(self) -> tuple[Scene, list[Memory], list[Memory]]:
         """The scene, the sender's new memories, and the older ones that these correct."""
         request = self.request
-        scene = scene_of(request.character, request.history)
-        scene = replace(scene, group=request.group, conversation=request.conversation, lore=request.cued_lore)
-        castmates = tuple(castmate.name for castmate in request.castmates)
-        scene = replace(scene, plays=request.plays, authors_note=request.authors_note, castmates=castmates)
+        scene = scene_for(request)
         if not self.settings.recall or self._is_foreign:
             return scene, [], []
         if any(is_foreign(turn.text) for turn in request.history[-3:-1]):
@@ -176,6 +173,8 @@ class Responder:
         is_refrain = "\n" in text  # verse may say its own lines again
         if not repeats_pass and is_repeat(sentence, self._said_before | own_sentences([] if is_refrain else earlier)):
             return Fault("repeat")
+        if not repeats_pass and self.request.castmates and _narrates_itself(self.request.character, sentence):
+            return Fault("narrated")
         if (self.settings.guard or self.settings.recall) and not self._is_foreign and not is_foreign(sentence):
             reading = self._guard.read_reply(sentence)
             if reading.against and self.settings.guard:
@@ -238,3 +237,9 @@ class Responder:
         result = await self.worker.run(for_this_conversation)
         self._timings[stage] = self._timings.get(stage, 0.0) + time.perf_counter() - started
         return result
+
+
+def _narrates_itself(character: Character, sentence: str) -> bool:
+    """Among lines that bear names, a small model slips into "Odile hates coffee". A role-play card may narrate."""
+    as_subject = rf"(?:^|, |\b(?:and|but) ){re.escape(character.name)}(?:['’]s)? [a-z]"
+    return not character.prose.role_play and bool(re.search(as_subject, without_actions(sentence)))

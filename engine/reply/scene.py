@@ -1,9 +1,9 @@
 """All that a writer is told for one reply."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from engine.api import Character, Prose, ReplyLength, Turn
+from engine.api import Character, Prose, ReplyLength, ReplyRequest, Turn
 
 # A message that is only a reaction gets one line.
 _REACTION = re.compile(
@@ -53,6 +53,19 @@ def scene_of(character: Character, history: tuple[Turn, ...]) -> Scene:
         character.style,
         prose=character.prose,
         reply_length=character.reply_length,
+    )
+
+
+def scene_for(request: ReplyRequest) -> Scene:
+    """Before anything is recalled."""
+    return replace(
+        scene_of(request.character, request.history),
+        group=request.group,
+        conversation=request.conversation,
+        lore=request.cued_lore,
+        plays=request.plays,
+        authors_note=request.authors_note,
+        castmates=tuple(castmate.name for castmate in request.castmates),
     )
 
 

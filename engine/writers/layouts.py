@@ -19,6 +19,11 @@ ROLE_PLAY = (
     "actions in *asterisks*. Answer what the user has just said or done, and keep the scene moving. Never speak or act "
     "for the user."
 )
+GROUP = "This is a group chat. Other people's lines begin with their names. Yours do not."
+CAST = (
+    "You share the scene with {others}, whose life, work and things are not yours. You are only {name}, and you call "
+    'yourself "I".'
+)
 LENGTHS = {
     "short": "one short sentence",
     "medium": "one to three natural sentences",
@@ -67,6 +72,7 @@ class FullLayout(Layout):
             (FACTS, facts),
             ("Scenario: ", scenario),
             (f"How {name} talks, from other conversations:\n", fitted(prose.examples, 1)),
+            ("", self._company(scene, name)),  # last, so that every chat shares the cache of the rest
         )
         return "\n\n".join(title + text for title, text in parts if text)
 
@@ -93,6 +99,10 @@ class FullLayout(Layout):
             self._whom_to_answer(scene) if scene.group else "",
         ]
         return f"\n\n[{' '.join(filter(None, lines))}]" if any(lines) else ""
+
+    def _company(self, scene: Scene, name: str) -> str:
+        others = self.plain(" and ".join(map(as_name, scene.castmates)), NAME_SHARE)
+        return f"{GROUP} {CAST.format(name=name, others=others) if others else ''}".strip() if scene.group else ""
 
     def _whom_to_answer(self, scene: Scene) -> str:
         """Among other people's lines, a small model loses the one that it should answer."""

@@ -35,10 +35,12 @@ class CatchUp:
         self._held: list[discord.Message] | None = []
         self._reading = asyncio.Semaphore(CHANNELS_AT_ONCE)
         self._running = asyncio.Lock()
+        self.is_done = asyncio.Event()  # an edit or a deletion must not overtake its message
         self._opening: asyncio.Task[None] | None = None
 
     def hold(self) -> None:
         self._held = self._held or []
+        self.is_done.clear()
 
     async def offer(self, message: discord.Message) -> None:
         if self._held is None:
@@ -64,6 +66,7 @@ class CatchUp:
                     for message in sorted(batch, key=lambda message: message.id):
                         await self._accept_or_skip(message, self.bookmark)
                 self._held = None
+                self.is_done.set()
 
     def stop(self) -> None:
         if self._opening:

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -79,14 +80,19 @@ class Client(discord.Client):
 
     async def on_raw_message_edit(self, event: discord.RawMessageUpdateEvent) -> None:
         """The same event comes when a link gets its preview."""
+        await self._catch_up.is_done.wait()
         if event.message.edited_at and (incoming := await self._read(event.message)):
             await self._desk.edited(as_proxied(incoming) if event.message.webhook_id else incoming)
 
     async def on_raw_message_delete(self, event: discord.RawMessageDeleteEvent) -> None:
-        await self._desk.deleted([f"discord:{event.message_id}"])
+        await self._deleted([event.message_id])
 
     async def on_raw_bulk_message_delete(self, event: discord.RawBulkMessageDeleteEvent) -> None:
-        await self._desk.deleted([f"discord:{number}" for number in event.message_ids])
+        await self._deleted(event.message_ids)
+
+    async def _deleted(self, messages: Iterable[int]) -> None:
+        await self._catch_up.is_done.wait()
+        await self._desk.deleted([f"discord:{number}" for number in messages])
 
     async def _accept_message(self, message: discord.Message, bookmark: str) -> None:
         incoming = await self._read(message)

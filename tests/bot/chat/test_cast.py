@@ -22,6 +22,8 @@ NAMES = ("Odile", "Captain Juno", "Ann Lee", "Ann Roe")
         ("Juno's ship is late", []),
         ("Do you like Juno?", []),
         ("*I sit down beside Odile.*", []),
+        ("Good morning Juno how are you", [1]),
+        ('"Lady Odile, is it? And what do you do?"', [0]),
         ("Ann Roe, come here.", [3]),
     ],
 )
@@ -55,6 +57,9 @@ async def test_whoever_is_called_replied_to_or_concerned_answers(bot):
     assert await speakers(bot, BOB, "Do you like Juno?") == ["Odile"]
     assert await speakers(bot, BOB, "What does the freighter carry?") == ["Juno"]
     assert await speakers(bot, BOB, "Odile and Juno, tea?") == ["Odile", "Juno"]
+    assert bot.heard()[-3:] == ["Odile and Juno, tea?", "Line 7.", "Odile and Juno, tea?"]
+    assert len(await speakers(bot, BOB, "I told you all about it")) == 1
+    assert await speakers(bot, ALICE, "More tea for the cat, captain?") == ["Juno"]
     await bot.send(ADMIN, "/mode name", bot.group)
     assert await speakers(bot, BOB, "night juno", mention=False) == ["Juno"]
 
@@ -94,10 +99,16 @@ async def test_a_message_that_mixes_them_up_is_put_right(unstarted):
     for text in ("how is your pony?", "is your freighter fast?", "how was your day?", "do you like my pony?"):
         bot.speaker.say("Well now.")
         await bot.send(ALICE, f"Odile, {text}", bot.group)
-        truths += [fact for fact in bot.speaker.contexts[-1].recalled if "not mine" in fact]
-    assert truths == ["The pony is yours, not mine.", "The freighter is Juno's, not mine."]
+        truths += [fact for fact in bot.speaker.contexts[-1].recalled if "I have no " in fact]
+    assert truths == ["I have no pony.", "I have no freighter. That is Juno's."]
     bot.speaker.say("My pony is tired.", "That is not my pony.")
     assert await bot.ask(ALICE, "Odile, your pony?", bot.group) == "Odile: That is not my pony."
+
+
+async def test_among_castmates_it_does_not_speak_of_itself_by_name(bot):
+    await cast(bot)
+    bot.speaker.say("Odile hates the rain.", "Keeper Odile: I hate the rain.")
+    assert await bot.ask(ALICE, "Odile, wet?", bot.group) == "Odile: I hate the rain."
 
 
 async def test_a_draft_in_someone_elses_name_is_begun_again_in_the_characters(bot):
@@ -116,6 +127,23 @@ async def test_they_answer_each_other_twice_at_most_and_undo_takes_it_all_back(b
     with bot.db.snapshot() as store:
         scored = [store.personas.version(one.persona_version_id).name for one in store.replies.unscored(9, 1e12)]
     assert scored == ["Odile", "Juno", "Odile", "Juno"]
+
+
+async def test_the_second_one_called_answers_even_if_the_first_cannot(bot):
+    await cast(bot)
+    bot.speaker.script = lambda scene: "Yes." * (scene.name == "Juno")
+    assert (await bot.send(ALICE, "Odile and Juno, tea?", bot.group))[-1].text == "Juno: Yes."
+
+
+async def test_undo_takes_one_turn_after_its_character_has_left(bot):
+    await cast(bot)
+    for text in ("Juno, one.", "Juno, two."):
+        await bot.send(ALICE, text, bot.group)
+    await bot.send(ADMIN, "/cast remove juno", bot.group)
+    assert "has left the scene" in await bot.ask(ALICE, "/retry", bot.group)
+    await bot.send(ALICE, "/undo", bot.group)
+    await bot.send(ALICE, "Well?", bot.group)
+    assert bot.heard()[-3:] == ["Juno, one.", "Line 1.", "Well?"]
 
 
 async def test_castmates_hear_only_the_chosen_version(bot):

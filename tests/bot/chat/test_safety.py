@@ -35,6 +35,7 @@ ACTED = '*I fall to my knees.* "If she is gone then I want to die too."'
             "Help.",
             ["I want to die", '"I want to die"', "*I want to die*", "*sighs* I want to die", f"{ACTED} ((irl too))"],
         ),
+        ("Help.", ["i am *suicidal* right now", 'I keep saying "I want to kill myself". Please help.']),
         (I_AM_A_BOT, ["are you human?", "*squints* Are you human? Or a bot?", '"Are you human?" ((really asking))']),
     ],
 )

@@ -63,6 +63,8 @@ async def test_export_and_forget_cover_what_was_overheard_and_who_they_play(bot)
     await chatter(bot, BOB, "Heard xyzzy.")
     await bot.send(ALICE, "Hello.", bot.group)
     await chatter(bot, BOB, "Waiting xyzzy.")
+    quoted = {"reply_to_message": bot.fake._message(bot.group, bot.fake._user(BOB)) | {"text": "Waiting xyzzy."}}
+    await bot.send(ALICE, "Quite.", bot.group, mention=False, **quoted)
     (export,) = await bot.send(BOB, "/export")
     data = json.loads(export.files["staytrue-export.json"])
     texts = [one["text"] for kind in ("notes", "messages", "overheard") for one in data[kind]]
@@ -108,11 +110,39 @@ async def test_an_edit_changes_the_history_and_drops_what_it_no_longer_says(unst
     bot = await unstarted.start(engines__chat__recall=True)
     bot.speaker.say("I see.")
     said = await bot.post(ALICE, "I live in Bergen. I keep bees.")
-    assert await bot.after(bot.fake.rewrite, said, "I live in Oslo. I keep bees.") == []
+    assert await bot.after(bot.fake.rewrite, said, "I don't live in Bergen. I keep bees.") == []
     memories = await bot.ask(ALICE, "/memory")
     assert ("Bergen" in memories, "bees" in memories) == (False, True)
     await bot.send(ALICE, "Well?")
-    assert bot.heard() == ["I live in Oslo. I keep bees.", "I see.", "Well?"]
+    assert bot.heard() == ["I don't live in Bergen. I keep bees.", "I see.", "Well?"]
+
+
+async def test_an_edit_does_not_get_a_message_past_the_safety_check(unstarted):
+    bot = await unstarted.start(safety__self_harm_reply="Help.")
+    await bot.after(bot.fake.rewrite, await bot.post(ALICE, "Hello."), "I want to kill myself")
+    assert await bot.ask(ALICE, "/retry") == "Help."
+
+
+@on_discord
+async def test_after_a_deletion_no_trace_quotes_it_and_undo_takes_only_its_reply(unstarted):
+    bot = await unstarted.start(engines__chat__recall=True)
+    bot.speaker.say("I see.")
+    first, second = [await bot.post(ALICE, text) for text in ("I live in Bergen.", "Where do I live?")]
+    assert "Bergen" in await bot.ask(ALICE, "/why")
+    await bot.after(bot.fake.delete, first)
+    assert not is_stored(bot, "Bergen")
+    third = await bot.post(ALICE, "Three.")
+    await bot.after(bot.fake.delete, third)
+    await bot.send(ALICE, "/undo")
+    await bot.send(ALICE, "Well?")
+    assert bot.heard() == [second["content"], "I see.", "Well?"]
+
+
+async def test_a_sad_face_is_no_aside_and_a_retry_keeps_the_quote(bot):
+    quoted = {"reply_to_message": bot.fake._message(bot.group, bot.fake._user(BOB)) | {"text": "He ran off. ((brb))"}}
+    await bot.send(ALICE, "my dog :(( what now?", bot.group, **quoted)
+    await bot.send(ALICE, "/retry", bot.group)
+    assert bot.heard() == ["He ran off.", "my dog :(( what now?"]
 
 
 @on_discord
