@@ -15,9 +15,9 @@ from engine.api import ReplyRequest, Turn
 from engine.hosting.local import LocalEngines
 from engine.loading.devices import Placement
 from engine.reply.scene import scene_of
+from engine.research.device_check import mean_kl
 from engine.settings import EngineSettings, HostSettings
 from engine.speakers import load_speaker
-from engine.speakers.reply_tree import ReplyTree
 
 STEPS = 12
 
@@ -55,13 +55,8 @@ def time_steps(speaker: Any, prompt: list[int]) -> None:
 def compare_with_fp32(speaker: Any, history: tuple[Turn, ...]) -> None:
     """Over the chat's first replies. It takes about 20 GB of memory."""
     exact = load_speaker(EngineSettings(runtime="torch"), HostSettings(), Placement("cpu", torch.float32))
-    divergences = []
-    for position in (1, 3, 5):
-        prompt = speaker.render(scene_of(ODILE, history[:position]))
-        tree = ReplyTree([speaker.encode(history[position].text)])
-        expected, got = (one.read(prompt, tree, 0).float().cpu().log_softmax(-1) for one in (exact, speaker))
-        divergences += (expected.exp() * (expected - got)).sum(-1).tolist()
-    print(f"Mean KL from float32 over {len(divergences)} tokens: {mean(divergences):.3f}")
+    divergences = [mean_kl(speaker, exact, scene_of(ODILE, history[:at]), history[at].text) for at in (1, 3, 5)]
+    print(f"Mean KL from float32 over three replies: {mean(divergences):.3f}")
 
 
 @click.command(help=__doc__)

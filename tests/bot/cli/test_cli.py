@@ -103,7 +103,7 @@ def test_chat_prints_one_object_a_line_and_a_file_is_only_tried_out(monkeypatch)
     lines = "What do you do?\r\n\n/whoami\n" + "x" * 9000 + "\n"
     reply, blank, who, refused = map(json.loads, run("chat --json --persona ada.toml", lines).splitlines())
     assert (reply["persona"], blank["text"]) == ("Ada", "")
-    assert reply["seconds"] > 0
+    assert (reply["first_seconds"] <= reply["seconds"], "first_seconds" in who) == (True, False)
     assert "(owner)" in who["text"]
     assert "too long" in refused["text"]
     assert json.loads(run("chat --json --persona ada.toml --user other", "What do you do?"))["text"] == reply["text"]
