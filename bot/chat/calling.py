@@ -13,8 +13,9 @@ _OPENER = (
     rf"|night|bye|dear|miss|madam|{'|'.join(TITLES[3:])})[,.]? "
 )
 _SPOKEN_OF = (
-    r"'s\b| (?:\w+ly |just |always |never )?(?:says|said|tells|told|thinks|claims|reckons|seems|looks|sounds|wants"
-    r"|likes|loves|hates|keeps|knows|mentioned|(?:is|was|has|had|does|did|can|will|would)(?:n't|'t)?\b"
+    r"'s\b| (?:\w+ly |just |always |never )?(?:said|told"
+    r"|went|mentioned|(?!(?:wh\w+|how|tha[tn]\w*|the\w+|doe|ye|it|let|thi|wa|ha|pl|an\w+|alway|perhap)s\b)\w{2,}[^\Ws]s"
+    r"|(?:is|was|has|had|does|did|can|will|would)(?:n't|'t)?\b"
     r"(?! (?:it|there|that|this|the|you|u|your|ur|i|we|my|any\w*|every\w*)\b))\b"
 )
 _AS_OBJECT = re.compile(

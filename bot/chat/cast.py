@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from bot.chat.bursts import Burst
 from bot.chat.calling import calling
@@ -67,8 +68,10 @@ def _members(store: Store, burst: Burst) -> list[_Member]:
     quoted = {one.conversation_id for one in store.lines.with_key(quote.key) if one.own} if quote else set()
     for version in cast_at(store, place):
         conversation = store.conversations.find(place.chat, place.thread, version.persona_id)
-        own = [one for one in store.conversations.latest(conversation) if one.own] if conversation else []
-        to_sender = max((one.line for one in own if one.user_id == burst.last.sender), default=0)
+        said = store.conversations.latest(conversation) if conversation else []
+        own = [one for one in said if one.own]
+        to_people = (one for before, one in pairwise(said) if one.own and not before.is_castmates)
+        to_sender = max((one.line for one in to_people if one.user_id == burst.last.sender), default=0)
         last_words = tuple(one.text for one in own[-1:])
         members.append(_Member(version, last_words, (to_sender, own[-1].line if own else 0), conversation in quoted))
     return members

@@ -30,6 +30,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 REDRAWS = 2
+COPIED_TURNS = 12
 LORE_TRACE_CHARACTERS = 200
 STANDALONE_WORDS = 4
 _LEADS_UP = re.compile(r"(?:[:,]|\b[\dA-Z]\.)[*\"]*$")
@@ -215,7 +216,10 @@ class Responder:
 
     @cached_property
     def _said_before(self) -> set[str]:
-        return own_sentences(turn.text for turn in self.request.history if turn.own)
+        """Among castmates a small model copies others' lines too, and once it has, it does so in every reply."""
+        history = self.request.history
+        copied = history[-COPIED_TURNS:] if self.request.castmates else ()
+        return own_sentences(turn.text for turn in (*(turn for turn in history if turn.own), *copied))
 
     @property
     def _conflict(self) -> str:

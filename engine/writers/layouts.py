@@ -33,7 +33,7 @@ LENGTHS = {
 CORRECTION = "If their message says otherwise, begin by saying what is true, in your own way."
 UNRECITED = "That is only background. Do not recite it. Answer this message, in your own words:"
 KEPT_FIRINGS = 256
-SETTING_SHARE, REPEATED_SHARE = 0.04, 0.012
+SETTING_SHARE = 0.04
 FACTS = "These things are true of you. Mention them only when they matter:"
 
 
@@ -96,21 +96,14 @@ class FullLayout(Layout):
             recalled and f'Keep to what you know of yourself: "{recalled}"',
             advice,
             "Reply in English." if scene.back_to_english else "",
-            self._whom_to_answer(scene) if scene.group else "",
+            # Quoting the message here as well would make a small model open every reply with it.
+            f"Reply to {self.plain(as_name(scene.history[-1].author), NAME_SHARE)}." if scene.group else "",
         ]
         return f"\n\n[{' '.join(filter(None, lines))}]" if any(lines) else ""
 
     def _company(self, scene: Scene, name: str) -> str:
         others = self.plain(" and ".join(map(as_name, scene.castmates)), NAME_SHARE)
         return f"{GROUP} {CAST.format(name=name, others=others) if others else ''}".strip() if scene.group else ""
-
-    def _whom_to_answer(self, scene: Scene) -> str:
-        """Among other people's lines, a small model loses the one that it should answer."""
-        *before, last = scene.history
-        who = self.plain(as_name(last.author), NAME_SHARE)
-        if not before or before[-1].own or before[-1].author == last.author:
-            return f"Reply to {who}."
-        return f'Reply only to what {who} has just said: "{self.plain(last.text, REPEATED_SHARE)}"'
 
     def _standing_lore(self, scene: Scene) -> str:
         """It leaves some of the lore's room to entries that fire."""

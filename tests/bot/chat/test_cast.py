@@ -24,6 +24,8 @@ NAMES = ("Odile", "Captain Juno", "Ann Lee", "Ann Roe")
         ("*I sit down beside Odile.*", []),
         ("Good morning Juno how are you", [1]),
         ('"Lady Odile, is it? And what do you do?"', [0]),
+        ("juno bakes bread now, want some odile?", [0]),
+        ("juno whats that", [1]),
         ("Ann Roe, come here.", [3]),
     ],
 )
@@ -109,6 +111,13 @@ async def test_among_castmates_it_does_not_speak_of_itself_by_name(bot):
     await cast(bot)
     bot.speaker.say("Odile hates the rain.", "Keeper Odile: I hate the rain.")
     assert await bot.ask(ALICE, "Odile, wet?", bot.group) == "Odile: I hate the rain."
+
+
+async def test_it_does_not_say_the_message_or_a_castmates_sentence_again(bot):
+    await cast(bot)
+    bot.speaker.say("Will it pass?", "It will pass by dawn.", "It will pass by dawn.", "I doubt it.")
+    replies = await bot.send(ALICE, "Odile and Juno. Will it pass?", bot.group)
+    assert [reply.text for reply in replies] == ["Odile: It will pass by dawn.", "Juno: I doubt it."]
 
 
 async def test_a_draft_in_someone_elses_name_is_begun_again_in_the_characters(bot):
