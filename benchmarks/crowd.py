@@ -34,12 +34,10 @@ async def crowd(count: int) -> None:
     chats = [Chat(engine, number) for number in range(count)]
     await engine.score([ScoreRequest(ODILE.facts, chats[0].request.history, "I keep the lighthouse.")])
     await asyncio.gather(*(chat.turn() for chat in chats))
-    alone, together = list[float](), 0.0
-    for start in range(0, count - 2 * TOGETHER + 1, 2 * TOGETHER):
-        alone += [(await chat.turn())[0] for chat in chats[start : start + TOGETHER]]
-        started = time.perf_counter()
-        await asyncio.gather(*(chat.turn() for chat in chats[start + TOGETHER : start + 2 * TOGETHER]))
-        together += time.perf_counter() - started
+    alone = [(await chat.turn())[0] for chat in chats[-2 * TOGETHER :: 2]]
+    started = time.perf_counter()
+    await asyncio.gather(*(chat.turn() for chat in chats[1 - 2 * TOGETHER :: 2]))
+    together = time.perf_counter() - started
     print(f"One of {count} interleaved chats: {spread(alone)}")
     print(f"Replies a second with {TOGETHER} chats at once: {sum(alone) / together:.2f} times that of one at a time")
     print(f"Peak resident memory: {peak_gigabytes():.2f} GB")

@@ -67,7 +67,7 @@ class Chat:
     number: int
 
     def __post_init__(self) -> None:
-        turns = [turn for theirs, own in EARLIER for turn in (Turn(theirs), Turn(own, own=True))]
+        turns = [turn for theirs, own in EARLIER[:1] for turn in (Turn(theirs), Turn(own, own=True))]
         turns[0] = Turn(f"{self.number} {turns[0].text}")
         self.request = ReplyRequest("chat", ODILE, tuple(turns), conversation=self.number)
 
