@@ -152,7 +152,9 @@ def _require_answered(store: Store, call: Call, user: str | None) -> None:
 def _latest_turn(store: Store, call: Call, user: str | None) -> list[Message]:
     """Someone's last messages, then the replies to them from anyone in the cast. With no `user`, the last reply's."""
     rows = [one for here in conversations_at(store, call.place) for one in store.conversations.latest(here, user)]
-    said = sorted({one.line: one for one in sorted(rows, key=lambda one: -one.id)}.values(), key=lambda one: -one.line)
+    said = sorted(
+        {one.line: one for one in sorted(rows, key=lambda one: (one.own, -one.id))}.values(), key=lambda one: -one.line
+    )
     if not user and (last := next(filter(_is_reply, said), None)):
         said = [one for one in said if one.user_id == last.user_id and one.line <= last.line]
     replies = list(takewhile(_is_reply, said))

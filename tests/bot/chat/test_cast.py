@@ -158,7 +158,9 @@ async def test_undo_takes_one_turn_after_its_character_has_left(bot):
 async def test_castmates_hear_only_the_chosen_version(bot):
     await cast(bot)
     await bot.send(ALICE, "Juno, hello.", bot.group)
-    await bot.send(ALICE, "/retry", bot.group)
+    for command in ("/retry", "/retry", "/retry 2"):
+        await bot.send(ALICE, command, bot.group)
+    assert not any("left the scene" in sent.text for sent in bot.fake.sent)
     await bot.send(BOB, "Odile, well?", bot.group)
     assert bot.heard()[-3:] == ["Juno, hello.", "Line 2.", "Odile, well?"]
 
