@@ -21,9 +21,10 @@ def edit(store: Store, message: Incoming) -> None:
     if state in WAITING:
         edited = replace(Incoming.load(payload), text=message.text)
         store.inbox.rewrite(item, (as_overheard(edited) if state == "overheard" else edited).dump())
-    for said in store.lines.with_key(message.key):
+    heard = store.lines.with_key(message.key)
+    for said in heard:
         _clear_quotes(store, said, text)
-    for line in {one.line for one in store.lines.with_key(message.key) if not one.own}:
+    for line in {one.line for one in heard if not one.own}:
         store.lines.edit(line, text, lambda memory: says(text, memory))
 
 

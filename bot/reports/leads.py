@@ -20,6 +20,7 @@ LEAST_TIMES = 2
 SEARCHED_EXCHANGES = 2000
 QUESTION_DAYS, QUESTION_ASKERS = 7, 3
 CLASH_WEIGHT = 5  # as much as this many bad replies, since the guard enforces both sides
+_TURNED_DOWN = "Read what people turned down, and add an example of what they wanted."
 # What was seen, and what to do about it.
 TROUBLES = {
     "name": ("denied or mistook its own name", "Make its first fact say its name, and /reset the chat."),
@@ -32,12 +33,9 @@ TROUBLES = {
         "repeated itself",
         "/reset the chat. If the phrase is from its greeting or examples, vary those; or raise repetition_penalty.",
     ),
-    "retried": (
-        "was asked for another version",
-        "Read what people turned down, and add an example of what they wanted.",
-    ),
-    "undone": ("had a turn undone", "Read what people turned down, and add an example of what they wanted."),
-    "reset": ("was reset right after a reply", "Read what people turned down, and add an example of what they wanted."),
+    "retried": ("was asked for another version", _TURNED_DOWN),
+    "undone": ("had a turn undone", _TURNED_DOWN),
+    "reset": ("was reset right after a reply", _TURNED_DOWN),
 }
 _SMALL_TALK = key_words(
     """what how why whom whose ur u doing going up there here today tonight day night okay ok alright sure really think

@@ -13,7 +13,7 @@ _CHANGE = update(MessageRow).filter_by(id=bindparam("first"))
 _BY_KEY = MESSAGES.where(MessageRow.key == bindparam("key")).order_by(MessageRow.id)
 
 
-def _of(*lines: int) -> ColumnElement[bool]:
+def rows_of(*lines: int) -> ColumnElement[bool]:
     return MessageRow.id.in_(lines) | MessageRow.line.in_(lines)
 
 
@@ -26,23 +26,23 @@ class Lines:
 
     def heard(self, line: int) -> dict[int, Message]:
         """By conversation, unless it is undone."""
-        rows = self.sql.execute(MESSAGES.where(_of(line), ~MessageRow.undone))
+        rows = self.sql.execute(MESSAGES.where(rows_of(line), ~MessageRow.undone))
         return {message.conversation_id: message for message in (Message(*row) for row in rows)}
 
     def undo(self, lines: Collection[int]) -> None:
         """Take them out of the history, with the memories that came of them."""
-        rows = select(MessageRow.id).where(_of(*lines))
-        self.sql.execute(update(MessageRow).where(_of(*lines)).values(undone=True))
+        rows = select(MessageRow.id).where(rows_of(*lines))
+        self.sql.execute(update(MessageRow).where(rows_of(*lines)).values(undone=True))
         self.sql.execute(delete(MemoryRow).where(MemoryRow.message_id.in_(rows)))
         self.sql.execute(update(MemoryRow).where(MemoryRow.replaced_by_id.in_(rows)).values(replaced_by_id=None))
 
     def delete(self, line: int) -> None:
-        self.sql.execute(delete(MessageRow).where(_of(line)))
+        self.sql.execute(delete(MessageRow).where(rows_of(line)))
 
     def edit(self, line: int, text: str, still_says: Callable[[str], bool]) -> None:
         """A memory that it no longer bears out goes, and what that memory had corrected comes back."""
-        rows = select(MessageRow.id).where(_of(line))
-        self.sql.execute(update(MessageRow).where(_of(line)).values(text=text))
+        rows = select(MessageRow.id).where(rows_of(line))
+        self.sql.execute(update(MessageRow).where(rows_of(line)).values(text=text))
         memories = self.sql.execute(select(MemoryRow.id, MemoryRow.text).where(MemoryRow.message_id.in_(rows))).all()
         if gone := [memory for memory, said in memories if not still_says(said)]:
             self.sql.execute(delete(MemoryRow).where(MemoryRow.id.in_(gone)))
@@ -50,11 +50,11 @@ class Lines:
 
     def repost(self, line: int, key: str, author: str) -> None:
         """It now stands on the platform as another message, under another name."""
-        self.sql.execute(update(MessageRow).where(_of(line)).values(author=author, key=key))
+        self.sql.execute(update(MessageRow).where(rows_of(line)).values(author=author, key=key))
 
     def versions(self, line: int) -> list[Message]:
         """Of a reply, oldest first."""
-        rows = self.sql.execute(MESSAGES.where(_of(line), MessageRow.own).order_by(MessageRow.id))
+        rows = self.sql.execute(MESSAGES.where(rows_of(line), MessageRow.own).order_by(MessageRow.id))
         return [Message(*row) for row in rows]
 
     def add_version(self, reply: Message, text: str, at: float) -> Message:
@@ -69,9 +69,9 @@ class Lines:
 
     def choose(self, version: Message) -> None:
         """The other versions leave the history. Their memories are set aside, in case one is chosen again."""
-        own = _of(version.line) & MessageRow.own
+        own = rows_of(version.line) & MessageRow.own
         self.sql.execute(update(MessageRow).where(own).values(undone=MessageRow.id != version.id))
-        self.sql.execute(update(MessageRow).where(_of(version.line), ~MessageRow.own).values(text=version.text))
+        self.sql.execute(update(MessageRow).where(rows_of(version.line), ~MessageRow.own).values(text=version.text))
         theirs = MemoryRow.message_id.in_(select(MessageRow.id).where(own))
         self.sql.execute(update(MemoryRow).where(theirs).values(replaced_by_id=MemoryRow.message_id))
         self.sql.execute(update(MemoryRow).filter_by(message_id=version.id).values(replaced_by_id=None))

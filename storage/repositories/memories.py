@@ -3,6 +3,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, insert, select, update
 
+from storage.repositories.lines import rows_of
 from storage.tables import MemoryRow, MessageRow
 
 # A turn reads this many of a conversation's newest memories, so that its cost does not grow with the chat.
@@ -28,7 +29,7 @@ _ACTIVE = _STANDING.where(MemoryRow.conversation_id == bindparam("conversation")
 
 
 def _made_by(line: int) -> ColumnElement[bool]:
-    return MemoryRow.message_id.in_(select(MessageRow.id).where((MessageRow.id == line) | (MessageRow.line == line)))
+    return MemoryRow.message_id.in_(select(MessageRow.id).where(rows_of(line)))
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 """The inbox and the outbox, which make a message survive a crash on either side of its turn."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
@@ -45,6 +45,10 @@ _CHANGE = update(InboxRow).filter_by(id=bindparam("item"))
 _CHANGE_IF_WAITING = _CHANGE.where(InboxRow.state == "turn")
 
 
+def _received(rows: Iterable[Any]) -> list[Received]:
+    return [Received(item, chat, at, text or "", stored, tries) for item, chat, at, text, stored, tries in rows]
+
+
 @dataclass(frozen=True)
 class Inbox:
     sql: Connection
@@ -60,11 +64,11 @@ class Inbox:
 
     def waiting(self, state: Waiting, chat: str | None = None) -> list[Received]:
         rows = self.sql.execute(_WAITING_IN_CHAT if chat else _WAITING, {"state": state, "chat": chat})
-        return [Received(item, chat, at, text or "", stored, tries) for item, chat, at, text, stored, tries in rows]
+        return _received(rows)
 
     def overheard(self, chat: str, thread: str) -> list[Received]:
         rows = self.sql.execute(_WAITING_IN_CHAT.filter_by(thread=thread), {"state": "overheard", "chat": chat})
-        return [Received(item, chat, at, text or "", stored, tries) for item, chat, at, text, stored, tries in rows]
+        return _received(rows)
 
     def find(self, key: str) -> tuple[int, str, str] | None:
         """Its id, its state and its payload."""
