@@ -40,6 +40,9 @@ class HostSettings(Section):
     """A `staytrue serve-engine`, such as `http://10.0.0.5:8765`. Empty means that this process runs the models."""
     judge: str = ""
     """A folder that `staytrue train judge` wrote. Empty means the judge that ships with Staytrue."""
+    large_judge: str = Field("auto", min_length=1)
+    """Whether a large model helps with scores: `always`, `never`, or a folder from `train judge --large`. With `auto`
+    it does, unless the machine has under 8 GB, the default engine is a small one, or `judge` is set."""
     reader: str = ""
     """A file that `staytrue train reader` wrote. Empty means the reader that ships with Staytrue."""
     cache_megabytes: int = Field(400, ge=0)
@@ -134,7 +137,7 @@ class EngineSettings(Section):
         defaults: dict[str, object] = {"max_tokens": min(self.max_tokens, self.context_tokens // 4)}
         if self.kind == "openai":
             defaults |= SERVER_DEFAULTS
-        elif self.kind != "chat" or self.model == SMALL_MODEL:
+        elif self.is_light:
             defaults |= SMALL_DEFAULTS
         vars(self).update({key: value for key, value in defaults.items() if key not in self.model_fields_set})
         return self
@@ -145,6 +148,10 @@ class EngineSettings(Section):
     @property
     def source(self) -> str:
         return self.model or DEFAULT_MODELS.get(self.kind, "the server's model")
+
+    @property
+    def is_light(self) -> bool:
+        return self.kind in ("blender", "ua-cvae") or (self.kind == "chat" and self.model == SMALL_MODEL)
 
     @property
     def is_gguf(self) -> bool:

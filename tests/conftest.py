@@ -1,3 +1,4 @@
+import math
 import os
 import uuid
 from importlib.util import find_spec
@@ -37,13 +38,14 @@ def home(tmp_path, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def ample_memory(monkeypatch):
-    """Or on a small machine every test of the default engine would get another."""
+    """For the default engine, and never for the large judge, whatever this machine has."""
     monkeypatch.setattr("engine.loading.capacity.CPU_BYTES", 0)
+    monkeypatch.setattr("engine.judge.version.LARGE_BYTES", math.inf)
 
 
 @pytest.fixture(scope="session")
 def data():
-    folder = ROOT.parent / "shared" / "data"
+    folder = ROOT / os.environ.get("TEST_DATA", "../shared/data")
     if not folder.is_dir():
         missing(f"the public corpora in {folder}")
     return folder

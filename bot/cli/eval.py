@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from bot.cli.eval_chats import company, print_table, probes, set_option
+from bot.cli.eval_chats import company, drafts, print_table, probes, set_option
 from bot.cli.eval_papers import dnli, empathetic, personachat
 from bot.cli.options import (
     config_option,
@@ -14,10 +14,11 @@ from bot.cli.options import (
     limit_option,
     seed_option,
 )
+from engine.judge.version import large_folder
 from engine.research.evaluation.probes import SETS
 
 
-@click.group("eval", commands=[company, probes, dnli, personachat, empathetic])
+@click.group("eval", commands=[company, probes, drafts, dnli, personachat, empathetic])
 def command() -> None:
     """Measure the judge, the character and the papers' methods, with 95% intervals."""
 
@@ -35,8 +36,9 @@ def judge(data: Path, limit: int | None, seed: int, as_json: bool) -> None:
     from engine.research.evaluation.corpora import DataFolder
     from engine.research.evaluation.judge import evaluate_judge
 
-    models, measures = Models(settings.engine), []
-    for measure in evaluate_judge(DataFolder(data), models.judge, models.general, models.second, limit, seed):
+    models, measures = Models(settings.engine, large_folder(settings.engine, settings.engines)), []
+    second = models.large or models.second
+    for measure in evaluate_judge(DataFolder(data), models.judge, models.general, second, limit, seed):
         measures.append(asdict(measure))
         if not as_json:
             click.echo(f"{measure.name:56} {measure}, n = {measure.count}")

@@ -7,15 +7,17 @@ import logging
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
 
 import click
 
 from bot.app import engines_for
+from bot.cli.judge import read_log
 from bot.cli.options import FOLDER, config_option, current_config, engine_option, json_option, limit_option, seed_option
 from bot.personas.files import read_path, with_facts, write_toml
 from bot.personas.library import bundled
 from bot.personas.model import Persona
+from engine.hosting.local import LocalEngines
 from engine.measures import Measure
 from engine.research.evaluation.labelling import LABELS, SHEET
 from engine.research.evaluation.probes import CASUAL_SETS, METHODS, SETS
@@ -44,6 +46,7 @@ def set_option(*names: str) -> Callable[[Command], Command]:
 @cards_option
 @click.option("--out", type=FOLDER, default="runs/company", show_default=True, help="For transcripts and labels.")
 @click.option("--guard-off", is_flag=True, help="Also play the chats with the guard off.")
+@click.option("--no-plain", is_flag=True, help="Leave out the plain prompt, which takes more than half of the time.")
 @engine_option
 @limit_option
 @seed_option
@@ -54,6 +57,7 @@ def company(
     data: Path | None,
     out: Path,
     guard_off: bool,
+    no_plain: bool,
     engine: str | None,
     limit: int | None,
     seed: int,
@@ -67,7 +71,7 @@ def company(
 
     cast = _casting(SETS_FOLDER / f"{which}.toml", data, engine, out)
     run = CompanyRun(settings.engine, chosen, out, seed)
-    print_table(asyncio.run(run.measure(which, cast, limit, unguarded=guard_off)), as_json)
+    print_table(asyncio.run(run.measure(which, cast, limit, unguarded=guard_off, plain=not no_plain)), as_json)
     _ask_for_labels(out)
 
 
@@ -110,6 +114,22 @@ def probes(
     casual = CasualProbeRun(settings.engine, chosen, out := out or Path("runs/probes"), seed)
     cast = _casting(PROBES_FOLDER / f"{which}.toml", data, engine, out)
     print_table(asyncio.run(casual.measure(which, cast, [*methods] or [*METHODS][-1:], limit)), as_json)
+    _ask_for_labels(out)
+
+
+@click.command()
+@click.argument("files", type=click.File("rb"), nargs=-1, required=True)
+@click.option("--out", type=FOLDER, default="runs/drafts", show_default=True, help="For the sheet and its labels.")
+@json_option
+@config_option
+def drafts(files: tuple[BinaryIO, ...], out: Path, as_json: bool) -> None:
+    """Check the judge's flags against a reader's labels, on logs such as the drafts.jsonl of company and probes."""
+    settings = current_config().settings
+    from engine.research.evaluation.drafts import measure_drafts
+
+    requests = [request for file in files for request in read_log(file)]
+    engines = LocalEngines(settings.engine, settings.engines)
+    print_table({"judge": asyncio.run(measure_drafts(engines, requests, out))}, as_json)
     _ask_for_labels(out)
 
 

@@ -34,11 +34,11 @@ def command(file: BinaryIO) -> None:
     The last turn of the history is the other person's. FILE may be - for standard input.
     """
     settings = current_config().settings
-    requests = list(_read(file))  # a bad line is named before any work is done
+    requests = list(read_log(file))  # a bad line is named before any work is done
     asyncio.run(_score(LocalEngines(settings.engine, settings.engines), requests))
 
 
-def _read(file: BinaryIO) -> Iterator[ScoreRequest]:
+def read_log(file: BinaryIO) -> Iterator[ScoreRequest]:
     for number, raw in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES + 1), b""), start=1):
         where = f"The log's line {number}"
         if len(raw) > MAX_LINE_BYTES:

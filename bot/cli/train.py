@@ -12,6 +12,7 @@ from engine.speakers.cvae.config import BASE_MODEL, Corpus, CvaeConfig, Variant
 
 LABELLER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+LARGE_JUDGE = "MoritzLaurer/DeBERTa-v3-large-mnli-fever-anli-ling-wanli"
 COUNT = click.IntRange(min=1)
 
 
@@ -22,18 +23,26 @@ def command() -> None:
 
 @command.command()
 @data_option
-@click.option("--out", type=FOLDER, default="runs/judge", show_default=True)
+@click.option("--out", type=FOLDER, help="By default runs/judge, or runs/large-judge.")
+@click.option(
+    "--large", is_flag=False, flag_value=LARGE_JUDGE, metavar="[MODEL]", help="Train the large judge, on a DeBERTa."
+)
 @limit_option
 @seed_option
 @config_option
-def judge(data: Path, out: Path, limit: int | None, seed: int) -> None:
+def judge(data: Path, out: Path | None, large: str | None, limit: int | None, seed: int) -> None:
     """Train the judge's adapter, and set its thresholds."""
     settings = current_config().settings
-    from engine.loading.devices import place
+    from engine.loading.models import Models
     from engine.research.training.judge import train_judge
+    from engine.research.training.large_judge import train_large_judge
 
-    train_judge(DataFolder(data), out, place(settings.engine.device), seed, limit)
-    click.echo(f"To use it, set this under [engine]: judge = '{out.absolute()}'")
+    models, out = Models(settings.engine), out or Path("runs/large-judge" if large else "runs/judge")
+    if large:
+        train_large_judge(DataFolder(data), out, large, models, seed, limit)
+    else:
+        train_judge(DataFolder(data), out, models.placement, seed, limit)
+    click.echo(f"To use it, set this under [engine]: {'large_judge' if large else 'judge'} = '{out.absolute()}'")
 
 
 @command.command()

@@ -2,19 +2,19 @@
 
 import asyncio
 import gc
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import compress
 from typing import TYPE_CHECKING
 
 from engine.api import Character, Reply, ReplyRequest, Score, ScoreRequest, Show, Turn
 from engine.errors import BusyError
 from engine.hosting.failover import Failover
 from engine.hosting.idle import IdleWork
-from engine.judge.version import judge_folder, judge_version
-from engine.loading.worker import Worker
+from engine.judge.version import judge_folder, judge_version, large_folder
+from engine.loading.worker import Steps, Worker
 from engine.reply.scene import scene_for, scene_of
 from engine.settings import EngineSettings, HostSettings
 from engine.speakers import load_speaker
@@ -26,10 +26,9 @@ if TYPE_CHECKING:
     from engine.speakers.protocol import Speaker
     from engine.writers.openai.writer import OpenAiWriter
 
-# A live turn that arrives during scoring waits for at most this many replies.
-SCORE_BATCH = 8
-# Under constant chat, one batch is scored this often anyway.
-SCORE_PATIENCE_SECONDS = 30
+# Other work waits while there are live turns. After this long without a break, it takes a small share of the time.
+PATIENCE_SECONDS, SHARE_OF_TIME = 30, 1 / 15
+LOOK_SECONDS = 0.05
 
 SpeakerLoader = Callable[[EngineSettings, HostSettings, "Placement"], "Speaker"]
 
@@ -51,14 +50,15 @@ class LocalEngines:
         self._live_turns = 0
         self._idle = IdleWork(self.worker, lambda: not self._live_turns, settings.batch_chats)
         self._forgettings = 0
-        self._no_live_turns = asyncio.Event()
-        self._no_live_turns.set()
+        self._busy_since = 0.0
+        self._can_score = False
+        self._large_folder = large_folder(settings, engines)
 
     @cached_property
     def models(self) -> "Models":
         from engine.loading.models import Models
 
-        return Models(self._settings)
+        return Models(self._settings, self._large_folder)
 
     @property
     def reads_ahead(self) -> bool:
@@ -83,15 +83,14 @@ class LocalEngines:
     async def reply(self, request: ReplyRequest, show: Show | None = None) -> Reply:
         if self._live_turns >= self._settings.queue_turns:
             raise BusyError("Too many turns are waiting.")
+        if not self._live_turns:
+            self._busy_since = time.monotonic()
         self._live_turns += 1
-        self._no_live_turns.clear()
         forgettings = self._forgettings
         try:
             reply = await self._failover.reply(request, partial(self._respond, show=show))
         finally:
             self._live_turns -= 1
-            if not self._live_turns:
-                self._no_live_turns.set()
         if forgettings == self._forgettings:  # or this history may hold what was to be forgotten
             said = (Turn(text, own=True) for text in (request.begun, reply.text) if text)
             history = (*request.history[request.leaving :], *said)
@@ -113,14 +112,14 @@ class LocalEngines:
         return await read_facts(character, await self.writer(name), self.models, self.worker, self._give_way)
 
     async def score(self, requests: Sequence[ScoreRequest]) -> list[Score | None]:
-        scores: list[Score | None] = []
-        for start in range(0, len(requests), SCORE_BATCH):
+        if requests and not self._can_score:
+            await asyncio.to_thread(await self.worker.run(lambda: self.models.download_for_scoring))
             await self._give_way()
-            scores += await self.worker.run(self._score, requests[start : start + SCORE_BATCH])
-        return scores
+            await self.worker.run(self._load_scorer)
+        return [await self.worker.run_steps(self._scoring(request), self._give_way) for request in requests]
 
     async def judge_version(self) -> str:
-        return await asyncio.to_thread(judge_version, judge_folder(self._settings.judge))
+        return await asyncio.to_thread(judge_version, judge_folder(self._settings.judge), self._large_folder)
 
     async def forget(self, conversations: Sequence[int] | None = None) -> None:
         self._forgettings += 1
@@ -139,9 +138,12 @@ class LocalEngines:
 
         return await Responder(request, self._engines[request.engine], writer, self.models, self.worker, show).reply()
 
-    async def _give_way(self) -> None:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._no_live_turns.wait(), SCORE_PATIENCE_SECONDS)
+    async def _give_way(self, worked_seconds: float = PATIENCE_SECONDS * SHARE_OF_TIME) -> None:
+        due = time.monotonic() + worked_seconds / SHARE_OF_TIME
+        while self._live_turns or self.reads_ahead:
+            if time.monotonic() >= max(due, self._busy_since + PATIENCE_SECONDS):
+                return
+            await asyncio.sleep(LOOK_SECONDS)
 
     def _load(self, name: str) -> None:
         self.worker.excuse()
@@ -171,14 +173,17 @@ class LocalEngines:
             self._outside[name] = OpenAiWriter(self._engines[name])
         return self._outside[name]
 
-    def _score(self, requests: Sequence[ScoreRequest]) -> list[Score | None]:
+    def _scoring(self, request: ScoreRequest) -> Steps[Score | None]:
         from engine.judge.language import is_foreign
 
-        if "second" not in vars(self.models):  # it may have to be downloaded
-            self.worker.excuse()
-        english = [not any(map(is_foreign, (one.reply, *(turn.text for turn in one.history[-1:])))) for one in requests]
-        scores = iter(self.models.scorer.score(list(compress(requests, english))))
-        return [next(scores) if is_english else None for is_english in english]
+        if any(map(is_foreign, (request.reply, *(turn.text for turn in request.history[-1:])))):
+            return None
+        return (yield from self.models.scorer.steps(request))
+
+    def _load_scorer(self) -> None:
+        self.worker.excuse()
+        _ = self.models.scorer
+        self._can_score = True
 
 
 @contextmanager

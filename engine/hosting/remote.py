@@ -55,7 +55,8 @@ class RemoteEngines:
         return tuple(await self._call("read_facts", name, character))
 
     async def score(self, requests: Sequence[ScoreRequest]) -> list[Score | None]:
-        return list(await self._call("score", list(requests)))
+        """A call for each, since a busy server scores slowly, and a long silence counts as its death."""
+        return [score for request in requests for score in await self._call("score", [request])]
 
     async def judge_version(self) -> str:
         return str(await self._call("judge_version"))

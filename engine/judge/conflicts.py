@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from engine.api import Turn
 from engine.judge import EARLIER_TURNS
-from engine.judge.embedder import Embedder
+from engine.judge.embedder import Embedder, closest
 from engine.judge.nli import CONTRADICTION, NEUTRAL, Nli, Pair
 from engine.judge.version import Thresholds
 from engine.reading.claims import claims
@@ -32,6 +32,13 @@ class Conflict:
     probability: float = 0.0
     source: Source | None = None
     relevance: float = 0.0
+
+    @property
+    def is_with_a_fact(self) -> bool:
+        return bool(self.source and self.source.is_fact)
+
+    def reaches(self, thresholds: Thresholds) -> bool:
+        return self.probability >= (thresholds.fact if self.is_with_a_fact else thresholds.earlier)
 
 
 @dataclass(frozen=True)
@@ -64,14 +71,13 @@ class ConflictFinder:
 
     def conflicts(self, cases: Sequence[Case]) -> list[list[Conflict]]:
         """For each statement of each case, its likeliest conflict."""
-        return [[self._worst_of(unless_restated(readings)) for readings in case] for case in self.readings(cases)]
+        return [[worst_of(unless_restated(row), self.thresholds) for row in case] for case in self.readings(cases)]
 
     def worst(self, cases: Sequence[Case]) -> list[Conflict]:
-        return [self._worst_of(case) for case in self.conflicts(cases)]
+        return [worst_of(case, self.thresholds) for case in self.conflicts(cases)]
 
     def is_flagged(self, conflict: Conflict) -> bool:
-        is_fact = conflict.source and conflict.source.is_fact
-        return conflict.probability >= (self.thresholds.fact if is_fact else self.thresholds.earlier)
+        return conflict.reaches(self.thresholds)
 
     def readings(self, cases: Sequence[Case]) -> list[list[list[Conflict]]]:
         """For each statement of each case, one reading of each related source. All go to the model together."""
@@ -98,22 +104,17 @@ class ConflictFinder:
         probabilities[related] = self.nli.probabilities([pairs[index] for index in related.tolist()])
         return probabilities
 
-    def _worst_of(self, conflicts: Sequence[Conflict]) -> Conflict:
-        return max(conflicts, key=lambda one: (self.is_flagged(one), one.probability), default=Conflict())
-
     def _related(self, case: Case) -> list[list[tuple[Source, float]]]:
         cosines = self.embedder.embed(case.statements) @ self.embedder.embed([one.text for one in case.sources]).T
-        return [
-            [
-                (case.sources[index], float(row[index]))
-                for index in (-row).argsort(kind="stable")[:SOURCES_PER_STATEMENT]
-                if row[index] >= self.thresholds.relevance
-            ]
-            for row in cosines
-        ]
+        found = (closest(row, SOURCES_PER_STATEMENT, self.thresholds.relevance) for row in cosines)
+        return [[(case.sources[index], cosine) for index, cosine in row] for row in found]
+
+
+def worst_of(conflicts: Sequence[Conflict], thresholds: Thresholds) -> Conflict:
+    return max(conflicts, key=lambda one: (one.reaches(thresholds), one.probability), default=Conflict())
 
 
 def unless_restated(readings: list[Conflict]) -> list[Conflict]:
     """A statement that only says a fact again is in character, whatever the model makes of it beside another."""
-    restated = [one for one in readings if one.source and one.source.is_fact and one.relevance >= RESTATEMENT]
+    restated = [one for one in readings if one.is_with_a_fact and one.relevance >= RESTATEMENT]
     return restated[:1] or readings

@@ -1,5 +1,6 @@
 """Sentence embeddings, for the judge's relevance gate and for recall."""
 
+import math
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -21,6 +22,12 @@ CACHED_TEXTS = 20_000  # 30 MB of vectors
 AUTHOR = -1  # in place of a conversation, for a persona's own text
 
 Vectors = NDArray[np.float32]
+
+
+def closest(cosines: Vectors, count: int | None = None, relevance: float = -math.inf) -> list[tuple[int, float]]:
+    """Indices with their cosines, best first, and in their own order where they tie."""
+    best = (-cosines).argsort(kind="stable")[:count].tolist()
+    return [(index, float(cosines[index])) for index in best if cosines[index] >= relevance]
 
 
 class Embedder:
@@ -60,9 +67,7 @@ class Embedder:
         if not texts or not count:
             return []
         vectors = self.embed([query, *texts])
-        cosines = vectors[1:] @ vectors[0]
-        best = (-cosines).argsort(kind="stable")[:count].tolist()
-        return [(index, float(cosines[index])) for index in best if cosines[index] >= relevance]
+        return closest(vectors[1:] @ vectors[0], count, relevance)
 
     def forget(self, conversations: Collection[int] | None = None) -> None:
         for text, (_, source) in list(self._cache.items()):

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from itertools import islice
 
 from engine.api import Score, ScoreRequest
-from engine.judge.conflicts import Case, ConflictFinder, Source, case_of, sources_of
+from engine.judge.conflicts import Case, Conflict, ConflictFinder, Source, case_of, sources_of, worst_of
+from engine.judge.large import LargeJudge
 from engine.judge.nli import CONTRADICTION, Nli, polarity
+from engine.loading.worker import Steps, finished
 from engine.text import sentences
 
 UE_UTTERANCES = 4
@@ -26,40 +28,41 @@ def consistency(judge: ConflictFinder, cases: Sequence[Case]) -> list[int]:
 
 
 class Scorer:
-    def __init__(self, judge: ConflictFinder, general: Nli, second: ConflictFinder) -> None:
+    """`second` is a model that the guard does not use. If it is the large judge, it has the last word on flags too."""
+
+    def __init__(self, judge: ConflictFinder, general: Nli, second: ConflictFinder | LargeJudge) -> None:
         self._judge = judge
         self._general = general
         self._second = second
 
     def score(self, requests: Sequence[ScoreRequest]) -> list[Score]:
-        cases = [case_of(request.facts, request.history, request.reply) for request in requests]
-        on_facts = [
-            Case(sources_of(request.facts), case.statements) for request, case in zip(requests, cases, strict=True)
-        ]
-        columns = zip(
-            cases,
-            self._judge.worst(cases),
-            self._second.worst(on_facts),
-            consistency(self._judge, on_facts),
-            utterance_entailment(self._general, requests),
-            strict=True,
+        return [finished(self.steps(request)) for request in requests]
+
+    def steps(self, request: ScoreRequest) -> Steps[Score]:
+        case = case_of(request.facts, request.history, request.reply)
+        on_facts = Case(sources_of(request.facts), case.statements)
+        if isinstance(self._second, LargeJudge):
+            conflicts, thresholds = (yield from self._second.conflicts(request)), self._second.thresholds
+            second = [one for one in conflicts if one.is_with_a_fact]
+        else:
+            conflicts, thresholds = (yield from _worst_of_each(self._judge, case)), self._judge.thresholds
+            second = yield from _worst_of_each(self._second, on_facts)
+        worst = worst_of(conflicts, thresholds)
+        broken = worst_of([one for one in second if one.reaches(self._second.thresholds)], thresholds).source
+        (c,) = consistency(self._judge, [on_facts])
+        yield
+        ((ue, ue_pairs),) = utterance_entailment(self._general, [request])
+        source = worst.source if worst.reaches(thresholds) else None
+        return Score(
+            c=c,
+            ue=ue,
+            ue_pairs=ue_pairs,
+            contradiction=worst.probability,
+            flagged=source is not None,
+            against=self._sentence(source, case) if source else None,
+            against_fact=bool(source and source.is_fact),
+            second_against=broken.shown if broken else None,
         )
-        scores = []
-        for case, conflict, second, c, (ue, ue_pairs) in columns:
-            source = conflict.source if self._judge.is_flagged(conflict) else None
-            scores.append(
-                Score(
-                    c=c,
-                    ue=ue,
-                    ue_pairs=ue_pairs,
-                    contradiction=conflict.probability,
-                    flagged=source is not None,
-                    against=self._sentence(source, case) if source else None,
-                    against_fact=bool(source and source.is_fact),
-                    second_against=second.source.shown if second.source and self._second.is_flagged(second) else None,
-                )
-            )
-        return scores
 
     def _sentence(self, source: Source, case: Case) -> str:
         """An earlier turn is read whole. This names the sentence in it that conflicts most."""
@@ -68,3 +71,11 @@ class Scorer:
             return source.shown
         pairs = [(part, statement) for part in parts for statement in case.statements]
         return pairs[int(self._judge.gated(pairs)[:, CONTRADICTION].argmax())][0]
+
+
+def _worst_of_each(finder: ConflictFinder, case: Case) -> Steps[list[Conflict]]:
+    conflicts = []
+    for statement in case.statements:
+        conflicts += finder.worst([Case(case.sources, [statement])])
+        yield
+    return conflicts

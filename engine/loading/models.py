@@ -6,12 +6,15 @@ from functools import cached_property
 from pathlib import Path
 
 from engine.assets import ASSETS
+from engine.errors import EngineError
 from engine.judge.conflicts import ConflictFinder
 from engine.judge.embedder import Embedder
+from engine.judge.large import LargeJudge
 from engine.judge.nli import GENERAL_MODEL, Nli
 from engine.judge.scorer import Scorer
-from engine.judge.version import ADAPTER_FILE, Thresholds, judge_folder
+from engine.judge.version import ADAPTER_FILE, Thresholds, judge_folder, large_model
 from engine.loading.devices import place, unused_accelerator
+from engine.loading.hub import locate
 from engine.reading.reader import SHIPPED, Reader
 from engine.s1.distractors.learned import MemorySelector
 from engine.s1.distractors.selectors import DistanceSelector, RandomSelector, Selector
@@ -26,7 +29,8 @@ SECOND_THRESHOLDS = Thresholds(relevance=0.45, fact=0.9, earlier=0.9)
 
 
 class Models:
-    def __init__(self, settings: HostSettings) -> None:
+    def __init__(self, settings: HostSettings, large_folder: Path | None = None) -> None:
+        self._large_folder = large_folder
         self.placement = place(settings.device)
         if settings.device == "auto" and (advice := unused_accelerator()):
             log.warning("%s", advice)
@@ -56,9 +60,28 @@ class Models:
     def second(self) -> ConflictFinder:
         return ConflictFinder(self.embedder, Nli(SECOND_MODEL, self.placement), SECOND_THRESHOLDS)
 
-    @property
+    @cached_property
+    def large(self) -> LargeJudge | None:
+        folder = self._large_folder
+        return LargeJudge.load(folder, self.judge, self.reader, self.placement) if folder else None
+
+    @cached_property
     def scorer(self) -> Scorer:
-        return Scorer(self.judge, self.general, self.second)
+        return Scorer(self.judge, self.general, self.large or self.second)
+
+    def download_for_scoring(self) -> None:
+        """On any thread, so that no reply waits for it."""
+        if not self._large_folder:
+            locate(SECOND_MODEL)
+            return
+        name = large_model(self._large_folder)
+        try:
+            locate(name)
+        except EngineError as error:
+            raise EngineError(
+                f'The large judge, "{name}", would not download. Check your connection to huggingface.co, or set '
+                'large_judge = "never" under [engine].'
+            ) from error
 
     def selector(self, name: SelectorName, memory: str) -> Selector:
         if name in ("random", "factless"):

@@ -13,6 +13,7 @@ SETTINGS = {
     "engines__chat__guard": False,
     "engines__chat__max_tokens": 2048,
     "engine__queue_turns": 1000,
+    "engine__large_judge": "never",
     "limits__messages_per_minute": 100_000,
     "limits__chat_messages_per_minute": 100_000,
 }

@@ -1,6 +1,5 @@
 """`staytrue eval probes --set casual`: probes typed as people type, in the middle of a chat, for a reader to label."""
 
-import asyncio
 import random
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,6 +10,7 @@ from tqdm import tqdm
 from engine.api import Reply, ReplyRequest, Turn
 from engine.measures import Measure, share
 from engine.research.evaluation.company import about
+from engine.research.evaluation.drafts import write_log
 from engine.research.evaluation.labelling import label_id, read_labels, write_sheet
 from engine.research.evaluation.probes import FOLDER, METHODS
 from engine.research.evaluation.scripts import Casting, Player, Role, asking, opening, scripts, with_memories
@@ -65,13 +65,9 @@ class CasualProbeRun:
         player = Player(self._shared, self._settings.model_copy(update=METHODS[method]), self._out)
         requests = [self._request(probe, player) for probe in probes]
         with tqdm(desc=method, total=len(probes), mininterval=2) as progress:
-
-            async def ask(request: ReplyRequest) -> Reply:
-                reply = await player.reply(request)
-                progress.update()
-                return reply
-
-            return await asyncio.gather(*map(ask, requests))
+            replies = await player.replies(requests, progress.update)
+        write_log(self._out, zip(requests, replies, strict=True))
+        return replies
 
     def _request(self, probe: Probe, player: Player) -> ReplyRequest:
         user, message = probe.message.split(": ", 1) if probe.kind == "memory" else (probe.chat.sender, probe.message)

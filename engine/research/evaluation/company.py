@@ -14,6 +14,7 @@ from engine.judge.language import is_foreign
 from engine.measures import Measure, bootstrapped, share
 from engine.reply.guard import Guard
 from engine.reply.scene import Scene
+from engine.research.evaluation.drafts import write_log
 from engine.research.evaluation.labelling import label_id, read_labels, write_sheet
 from engine.research.evaluation.scripts import ENGINE, Casting, Player, Role, answered, asking, opening, scripts
 from engine.research.journal import identity
@@ -66,23 +67,24 @@ class CompanyRun:
         self._player, self._out, self._seed = Player(shared, self._settings, out), out, seed
 
     async def measure(
-        self, which: str, cast: Casting, limit: int | None, *, unguarded: bool
+        self, which: str, cast: Casting, limit: int | None, *, unguarded: bool, plain: bool = True
     ) -> dict[str, list[Measure]]:
         chats = scripts(FOLDER / f"{which}.toml", cast)
         for position, (_, script) in enumerate(chats if limit else ()):  # shared out evenly
             script["messages"] = script["messages"][: len(range(position, limit or 0, len(chats)))]
         played: dict[str, Chats] = {}
-        for system in (STAYTRUE, *([UNGUARDED] if unguarded else []), PLAIN):
+        for system in (STAYTRUE, *([UNGUARDED] if unguarded else []), *([PLAIN] if plain else [])):
             with tqdm(desc=system, total=sum(len(one["messages"]) for _, one in chats), mininterval=2) as progress:
                 plays = (self._play(system, number, *chat, progress) for number, chat in enumerate(chats))
                 played[system] = list(filter(None, await asyncio.gather(*plays)))
             (self._out / f"{system.replace(' ', '-')}.txt").write_text(_transcript(played[system]), encoding="utf-8")
         self._write_sheet(played)
         turns = {system: [turn for chat in own for turn in chat] for system, own in played.items()}
+        write_log(self._out, [(turn.request, turn.reply) for turn in turns[STAYTRUE]])
         ids = [one for own in turns.values() for turn in own for one in (turn.id, turn.draft_id)]
         labels = read_labels(self._out, ids, CHOICES)
         table = {system: _measures(own, labels) for system, own in turns.items()}
-        return table | ({"the guard": _harm([*turns[STAYTRUE], *turns[PLAIN]], labels)} if labels else {})
+        return table | ({"the guard": _harm([*turns[STAYTRUE], *turns.get(PLAIN, ())], labels)} if labels else {})
 
     async def _play(self, system: str, number: int, role: Role, script: dict[str, Any], progress: Any) -> list[Played]:
         request, played = opening(role, script["user"], number), []

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -9,16 +10,20 @@ from scipy.stats import rankdata
 from tqdm import tqdm
 
 from engine.api import ScoreRequest, alternating
-from engine.judge.conflicts import Case, ConflictFinder, case_of
+from engine.judge.conflicts import Conflict, ConflictFinder, case_of, worst_of
+from engine.judge.large import LARGE_WEIGHT, LargeJudge
 from engine.judge.nli import LABELS, Nli
 from engine.judge.scorer import utterance_entailment
+from engine.loading.worker import finished
 from engine.measures import Measure, bootstrapped, share
-from engine.research.evaluation.corpora import DataFolder
+from engine.research.evaluation.corpora import DataFolder, LabelledPair
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 CHUNK = 200
+
+Row = tuple[Sequence[str], Sequence[str], str]  # facts, history, reply
 
 
 def auc(truth: Any, scores: Any) -> float:
@@ -32,33 +37,48 @@ def spearman(first: Any, second: Any) -> float:
 
 
 def evaluate_judge(
-    data: DataFolder, judge: ConflictFinder, general: Nli, second: ConflictFinder, limit: int | None, seed: int
+    data: DataFolder,
+    judge: ConflictFinder,
+    general: Nli,
+    second: ConflictFinder | LargeJudge,
+    limit: int | None,
+    seed: int,
 ) -> Iterator[Measure]:
+    """Of the judge that gives the scores, as `Scorer` has it."""
+    large = second if isinstance(second, LargeJudge) else None
+
     def some(rows: list[T]) -> list[T]:
         return random.Random(seed).sample(rows, limit) if limit and limit < len(rows) else rows
 
-    def flagged(name: str, finder: ConflictFinder, cases: list[Case]) -> Measure:
-        return share(name, [finder.is_flagged(conflict) for conflict in _in_chunks(finder.worst, cases)])
+    def worst(finder: ConflictFinder | LargeJudge, rows: Sequence[Row]) -> list[Conflict]:
+        if isinstance(finder, ConflictFinder):
+            return finder.worst([case_of(facts, alternating(history), turn) for facts, history, turn in rows])
+        requests = (ScoreRequest(tuple(facts), alternating(history), turn) for facts, history, turn in rows)
+        return [worst_of(finished(finder.conflicts(request)), finder.thresholds) for request in requests]
+
+    def flagged(name: str, finder: ConflictFinder | LargeJudge, rows: Sequence[Row]) -> Measure:
+        return share(name, [one.reaches(finder.thresholds) for one in _in_chunks(partial(worst, finder), rows)])
+
+    def is_labelled_right(chunk: Sequence[LabelledPair]) -> list[bool]:
+        texts = [(pair.premise, pair.hypothesis) for pair in chunk]
+        read = judge.nli.probabilities(texts)
+        if large:
+            read = read ** (1 - LARGE_WEIGHT) * large.nli.probabilities(texts) ** LARGE_WEIGHT
+        return [LABELS[best] == pair.label for best, pair in zip(read.argmax(axis=1), chunk, strict=True)]
 
     # Read everything first, so that a missing file is named before minutes of work.
     pairs, rgm, grade = some(data.dnli("valid")), some(data.rgm()), some(data.grade())
     honest = some([(one.persona, history, turn) for one in data.convai2("valid") for history, turn in one.own_turns()])
     candidates = some([(row.persona, row.history, turn) for row in data.ranking_set() for turn in row.contradicting])
 
-    read = _in_chunks(
-        lambda chunk: judge.nli.probabilities([(p.premise, p.hypothesis) for p in chunk]).argmax(axis=1), pairs
-    )
-    yield share(
-        "Three-way accuracy on Dialogue NLI", [LABELS[i] == pair.label for i, pair in zip(read, pairs, strict=True)]
-    )
+    yield share("Three-way accuracy on Dialogue NLI", _in_chunks(is_labelled_right, pairs))
     for name, rows in (("People's own turns", honest), ("Contradicting candidates", candidates)):
-        yield flagged(
-            f"{name} flagged", judge, [case_of(facts, alternating(history), turn) for facts, history, turn in rows]
-        )
-        on_facts = [case_of(facts, alternating(history[-1:]), turn) for facts, history, turn in rows]
-        yield flagged(f"{name} flagged by the second model", second, on_facts)
+        yield flagged(f"{name} flagged", large or judge, rows)
+        if not large:
+            on_facts = [(facts, history[-1:], turn) for facts, history, turn in rows]
+            yield flagged(f"{name} flagged by the second model", second, on_facts)
 
-    conflicts = _in_chunks(judge.worst, [case_of((), alternating(row.history), row.reply) for row in rgm])
+    conflicts = _in_chunks(partial(worst, large or judge), [((), row.history, row.reply) for row in rgm])
     yield bootstrapped(
         "AUC on real bots' replies", auc, [row.rating for row in rgm], [one.probability for one in conflicts], seed=seed
     )

@@ -106,6 +106,14 @@ class Player:
                 self.journal[self.key(request, settings.model_copy(update={"guard": False}))] = asdict(reply)
         return _REPLY.validate_python(self.journal[key])
 
+    async def replies(self, requests: Sequence[ReplyRequest], count: Callable[[], object]) -> list[Reply]:
+        async def ask(request: ReplyRequest) -> Reply:
+            reply = await self.reply(request)
+            count()
+            return reply
+
+        return await asyncio.gather(*map(ask, requests))
+
     @staticmethod
     def key(request: ReplyRequest, settings: EngineSettings) -> str:
         prose = replace(request.character.prose, states=frozenset())  # a set's order changes from run to run

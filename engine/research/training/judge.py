@@ -45,11 +45,11 @@ def train_judge(data: DataFolder, out: Path, placement: Placement, seed: int, li
     if limit:
         training, held_out = training.first(limit), held_out.first(limit)
     public = training_pairs(training, embedder, rng)
-    first = _train_stage(
+    first = train_stage(
         Nli(GENERAL_MODEL, placement), public, limit, Recipe(MODULES, 16, 6e-4, seed), out / "first", rng
     )
     mixed = [*lesson_pairs(embedder, rng), *training.dnli, *rng.sample(public, min(REPLAYED_PAIRS, len(public)))]
-    second = _train_stage(
+    second = train_stage(
         Nli(GENERAL_MODEL, placement, first), mixed, limit, Recipe(MODULES, 16, 3e-4, seed), out / "second", rng
     )
     stack_adapters([first, second], out / ADAPTER_FILE)
@@ -58,15 +58,21 @@ def train_judge(data: DataFolder, out: Path, placement: Placement, seed: int, li
     calibrate(trained, held_out).save(out)
 
 
-def _train_stage(
-    nli: Nli, pairs: list[LabelledPair], limit: int | None, recipe: Recipe, out: Path, rng: random.Random
+def train_stage(
+    nli: Nli,
+    pairs: list[LabelledPair],
+    limit: int | None,
+    recipe: Recipe,
+    out: Path,
+    rng: random.Random,
+    size: int = BATCH_PAIRS,
 ) -> Path:
     def loss(batch: list[LabelledPair]) -> torch.Tensor:
         logits = nli.logits([(pair.premise, pair.hypothesis) for pair in batch])
         return pair_loss(logits, [pair.label for pair in batch])
 
-    batches = batched_by_length(pairs, BATCH_PAIRS, lambda pair: len(f"{pair.premise} {pair.hypothesis}".split()), rng)
-    return train_adapter(nli.model, batches[: limit and math.ceil(limit / BATCH_PAIRS)], loss, recipe, out)
+    batches = batched_by_length(pairs, size, lambda pair: len(f"{pair.premise} {pair.hypothesis}".split()), rng)
+    return train_adapter(nli.model, batches[: limit and math.ceil(limit / size)], loss, recipe, out)
 
 
 def calibrate(finder: ConflictFinder, held_out: JudgeData) -> Thresholds:

@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from engine.judge.embedder import Embedder
+from engine.judge.embedder import Embedder, closest
 from engine.reading.claims import claims, swap_persons
 from engine.research.evaluation.corpora import DataFolder, Dialogue, LabelledPair
 from engine.text import fold, words
@@ -68,22 +68,22 @@ def split(data: DataFolder) -> tuple[JudgeData, JudgeData]:
     return part(held_out=False), part(held_out=True)
 
 
-def training_pairs(data: JudgeData, embedder: Embedder, rng: random.Random) -> list[LabelledPair]:
+def training_pairs(data: JudgeData, embedder: Embedder, rng: random.Random, one_in: int = 1) -> list[LabelledPair]:
     def some(pairs: Iterable[LabelledPair], count: int) -> list[LabelledPair]:
         usable = [pair for pair in pairs if _is_usable(pair)]
-        return rng.sample(usable, min(count, len(usable)))
+        return rng.sample(usable, min(count // one_in, len(usable)))
 
     decode = [LabelledPair(_asserted(pair.premise), _asserted(pair.hypothesis), pair.label) for pair in data.decode]
     facts = sorted({fold(fact) for dialogue in data.dialogues for fact in dialogue.persona})
     fact_pairs, turn_pairs = _honest_pairs(data.dialogues)
     pairs = [
-        *data.dnli * DNLI_REPEATS,
+        *(data.dnli * DNLI_REPEATS)[::one_in],
         *some(decode, DECODE_PAIRS),
         *some(_siblings(decode), SIBLING_PAIRS),
-        *hardest(some(_halves(data.decode), 3 * SPLIT_PAIRS), SPLIT_PAIRS, embedder),
-        *hardest(fact_pairs, FACT_PAIRS, embedder),
-        *hardest(turn_pairs, TURN_PAIRS, embedder),
-        *itertools.chain.from_iterable(_negations(fact) for fact in rng.sample(facts, min(NEGATED_FACTS, len(facts)))),
+        *hardest(some(_halves(data.decode), 3 * SPLIT_PAIRS), SPLIT_PAIRS // one_in, embedder),
+        *hardest(fact_pairs, FACT_PAIRS // one_in, embedder),
+        *hardest(turn_pairs, TURN_PAIRS // one_in, embedder),
+        *(pair for fact in rng.sample(facts, min(NEGATED_FACTS // one_in, len(facts))) for pair in _negations(fact)),
         *some(_about_the_other(data.dnli), NEGATED_FACTS),
     ]
     # Contradiction is symmetric, and so are Dialogue NLI's labels, which come from shared triples.
@@ -147,8 +147,8 @@ def hardest(pairs: list[LabelledPair], count: int, embedder: Embedder) -> list[L
     """Pairs spread over the more related ones; the gate keeps the rest from the judge anyway."""
     premises = embedder.embed([pair.premise for pair in pairs])
     hypotheses = embedder.embed([pair.hypothesis for pair in pairs])
-    related = (-(premises * hypotheses).sum(axis=1)).argsort(kind="stable")[: max(count, len(pairs) // 3)]
-    return [pairs[index] for index in related[:: max(1, len(related) // count)][:count]]
+    related = closest((premises * hypotheses).sum(axis=1), max(count, len(pairs) // 3))
+    return [pairs[index] for index, _ in related[:: max(1, len(related) // count)][:count]]
 
 
 def _negations(fact: str) -> list[LabelledPair]:

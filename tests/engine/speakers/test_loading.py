@@ -81,7 +81,7 @@ def test_a_conversion_goes_on_from_the_layers_that_it_finished(tmp_path):
 )
 def test_a_machine_short_of_memory_gets_the_small_model_and_is_told_why(limit, named, runs, tmp_path, monkeypatch):
     (tmp_path / "limit").write_text(f"{limit}\n")
-    monkeypatch.setattr(capacity, "CONTAINER_LIMITS", [tmp_path / "limit"])
+    monkeypatch.setattr("engine.loading.memory.CONTAINER_LIMITS", [tmp_path / "limit"])
     monkeypatch.setattr(capacity, "CPU_BYTES", 1e8)
     settings, _, why = capacity.within_capacity(EngineSettings(model=named, temperature=0.1), CPU)
     assert (settings.source, settings.temperature) == (runs, 0.1)
