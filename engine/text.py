@@ -3,13 +3,18 @@
 import re
 from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
-from itertools import groupby
+from itertools import groupby, pairwise
+
+from sentencex import segment
 
 LEAST_REPEATED_WORDS = 3
 NAME_WORDS = 4
 NEAR_REPEAT_WORDS, NEAR_REPEAT_SHARE = 7, 0.85
-_TITLES = r"(?<!\b[Mm]r\.)(?<!\b[Mm]s\.)(?<!\b[Dd]r\.)(?<!\b[Ss]t\.)(?<!\b[Mm]rs\.)(?<!\be\.g\.)(?<!\bi\.e\.)"
-_BREAK = re.compile(rf"(?<=[.!?…]){_TITLES} +|(?<=[.!?…][\"”)*]) +|(?<=[.!?…][\"”)*]{2}) +|\n")
+# Where a sentence may end. Unlike prose, a chat is checked sentence by sentence within quotes and *actions* too.
+_BREAK = re.compile(r"(?<=[.!?…]) +|(?<=[.!?…][\"”)*]) +|(?<=[.!?…][\"”)*]{2}) +|\n")
+_AROUND_A_STOP = 24  # characters
+# The splitter knows these as Oklahoma, Maine and the like.
+_WORDS_IN_A_CHAT = {"no.", "ok.", "oh.", "hi.", "me.", "may.", "miss.", "i.", "ill.", "wash.", "art."}
 _WORD = re.compile(r"\w+")
 _END = re.compile(r"[.!?…。！？][\"”')*]*$")
 _MARK = re.compile(r'\*\*|[*"“”]')
@@ -30,7 +35,18 @@ def fold(text: str) -> str:
 
 
 def sentences(text: str) -> list[str]:
-    return [part.strip() for part in _BREAK.split(text) if part.strip()]
+    breaks = [found.end() for found in _BREAK.finditer(text) if not _is_abbreviation(text, found)]
+    return [part for start, end in pairwise([0, *breaks, len(text)]) if (part := text[start:end].strip())]
+
+
+def _is_abbreviation(text: str, space: re.Match[str]) -> bool:
+    start, end = space.span()
+    last = re.search(r"[^\W\d][\w.]*(?<!\.)\.$", text[max(0, start - _AROUND_A_STOP) : start])
+    following = re.match(r"\w+", text[end : end + _AROUND_A_STOP])
+    if not (last and following) or space[0] == "\n" or last[0].lower() in _WORDS_IN_A_CHAT:
+        return False
+    # After what may be a title, any word may be a name, or the start of one that is still being written.
+    return len(segment("en", f"and {last[0]} {'Hale' if last[0].istitle() else following[0]}")) == 1
 
 
 def sentence_spans(text: str) -> list[tuple[int, int]]:
@@ -69,6 +85,10 @@ def standalone_sentences(text: str) -> list[str]:
 
 def without_actions(text: str) -> str:
     return _ACTION.sub("\n", text).strip()
+
+
+def actions(text: str) -> str:
+    return " ".join(_ACTION.findall(text))
 
 
 def is_finished(sentence: str) -> bool:

@@ -6,15 +6,17 @@ from collections.abc import Sequence
 
 from bot.personas.names import name_pattern
 from engine.api import Character, Turn
-from engine.text import fold, is_repeat, own_sentences, sentences, words
+from engine.reply.finishing import narrates_itself
+from engine.text import fold, is_repeat, own_sentences, sentences, without_actions, words
 
 RECENT_REPLIES = 10
-PHRASE_WORDS, PHRASE_USES = 6, 2  # a phrase is a habit once this many recent replies have had it already
+PHRASE_WORDS, PHRASE_USES = 5, 2  # a phrase is a habit once this many recent replies have had it already
 LEAST_REPEATED_WORDS = 5
 
 _ASSISTANT = re.compile(
     r"\b(?:as an ai|(?:large )?language model|i(?:'m| am) (?:just |only )?(?:an? )?(?:ai|chat ?bot|virtual assistant)"
     r"|how (?:can|may) i (?:help|assist)|here to (?:help|assist)|hope (?:this|that) helps|feel free to ask"
+    r"|here are (?:a few|some) (?:tips|ideas|suggestions|steps)"
     r"|anything else (?:i can|you(?:'d| would) like)|let me know if you (?:need|have)"
     r"|i (?:can't|cannot) (?:help|assist) with)\b"
 )
@@ -32,13 +34,15 @@ _KIN = re.compile(
 def habit_of(character: Character, history: Sequence[Turn], reply: str) -> str | None:
     """The worst that the reply shows: "name", "other", "assistant" or "repeat"."""
     said, known = fold(reply), fold(" ".join([character.name, *character.facts, character.prose.description]))
-    if _denies_its_name(character.name, reply, known):
+    is_narrated = any(narrates_itself(character, sentence) for sentence in sentences(reply))
+    if is_narrated or _denies_its_name(character.name, reply, known):
         return "name"
     if _ACTS_FOR_THEM.search(reply) or _takes_their_kin(said, history, known):
         return "other"
     if _ASSISTANT.search(said) and not _IS_AN_ASSISTANT.search(fold(" ".join(character.facts[:3]))):
         return "assistant"
-    return "repeat" if _repeats(reply, [turn.text for turn in history if turn.own][-RECENT_REPLIES:]) else None
+    earlier = [turn.text for turn in history if turn.own][-RECENT_REPLIES:]
+    return "repeat" if _repeats(reply, earlier) or (history and _parrots(reply, history[-1].text)) else None
 
 
 def _denies_its_name(name: str, reply: str, known: str) -> bool:
@@ -61,6 +65,10 @@ def _repeats(reply: str, earlier: Sequence[str]) -> bool:
     uses = Counter(phrase for text in earlier for phrase in set(_phrases(text)))
     within = Counter(_phrases(reply))
     return any(uses[phrase] >= PHRASE_USES or count > PHRASE_USES for phrase, count in within.items())
+
+
+def _parrots(reply: str, message: str) -> bool:
+    return len(heard := words(without_actions(message))) > PHRASE_WORDS and " ".join(heard) in " ".join(words(reply))
 
 
 def _phrases(text: str) -> list[tuple[str, ...]]:

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 import regex
 
-from engine.text import full_stop, is_finished, open_marks, sentence_spans
+from engine.api import Character, Turn
+from engine.text import actions, full_stop, is_finished, open_marks, sentence_spans, without_actions
 from engine.writers.thoughts import spoken
 
 ROLES = ("user", "human", "you", "assistant", "system")
@@ -24,6 +25,7 @@ _NEVER_LAST = r"a|an|the|and|or|but|because|my|your|our|their"
 _SELDOM_LAST = r"if|when|while|as|than|which|whose|of|to|with|from|into|for|at|i|she|he|we|they|is|are|was|were|very"
 _UNENDED = re.compile(rf"\b(?:{_NEVER_LAST})$", re.IGNORECASE)
 _DANGLING = re.compile(rf"(?:[ ,;]+(?:{_NEVER_LAST}|{_SELDOM_LAST})){{1,6}}$", re.IGNORECASE)
+_I, _SHE_OR_HE = re.compile(r"\b(?:I|[Mm]y)\b"), re.compile(r"(?:\*|[.!?] )(?:She|He|Her|His) ")
 _ENDS_ANYWAY = regex.compile(
     r"(?:[*~)\"”]|\p{Extended_Pictographic}\p{Grapheme_Extend}*|\p{Emoji_Modifier}|[:;]-?[DP])$"
 )
@@ -60,3 +62,17 @@ def ended(text: str, *, cut_off: bool) -> str:
     if not (cut_off or _UNENDED.search(last) or (open_marks(text) and _DANGLING.search(last))):
         return full_stop(text)
     return text[:start].rstrip() if earlier else full_stop(_DANGLING.sub("", text))
+
+
+def narrates_itself(character: Character, sentence: str) -> bool:
+    """Among lines that bear names, a small model slips into "Odile hates coffee". A role-play card may narrate."""
+    as_subject = rf"(?:^|, |\b(?:and|but) ){re.escape(character.name)}(?:['’]s)? [a-z]"
+    return not character.prose.role_play and bool(re.search(as_subject, without_actions(sentence)))
+
+
+def turns_to_first_person(history: Iterable[Turn], sentence: str) -> bool:
+    """A character whose actions have all been told as "she" or "he" is about to play the user, or to mix the two."""
+    if not _I.search(actions(sentence)):
+        return False
+    told = " ".join(actions(turn.text) for turn in history if turn.own)
+    return bool(_SHE_OR_HE.search(told)) and not _I.search(told)

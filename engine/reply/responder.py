@@ -9,14 +9,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ParamSpec, TypeVar
 
-from engine.api import Character, Memory, Outcome, Reply, ReplyRequest, Show
+from engine.api import Memory, Outcome, Reply, ReplyRequest, Show
 from engine.errors import SilenceError
 from engine.judge.language import is_foreign, is_plainly_english
 from engine.loading.models import Models
 from engine.loading.worker import Worker
 from engine.reading.reader import Reading
 from engine.reply import memories
-from engine.reply.finishing import ended, own_part
+from engine.reply.finishing import ended, narrates_itself, own_part, turns_to_first_person
 from engine.reply.guard import Guard
 from engine.reply.mixups import Mixups
 from engine.reply.recall import Recall
@@ -158,7 +158,7 @@ class Responder:
                         )
                         return fault
                     self._said = text[:end]
-                    if len(self._added.split()) >= self._enough_words and self._stands_alone():
+                    if self._is_enough():
                         return None
                     if self.show and end < len(text):
                         self.show(self._added)
@@ -174,7 +174,8 @@ class Responder:
         is_refrain = "\n" in text  # verse may say its own lines again
         if not repeats_pass and is_repeat(sentence, self._said_before | own_sentences([] if is_refrain else earlier)):
             return Fault("repeat")
-        if not repeats_pass and self.request.castmates and _narrates_itself(self.request.character, sentence):
+        is_narrated = self.request.castmates and narrates_itself(self.request.character, sentence)
+        if not repeats_pass and (is_narrated or turns_to_first_person(self.request.history, sentence)):
             return Fault("narrated")
         if (self.settings.guard or self.settings.recall) and not self._is_foreign and not is_foreign(sentence):
             reading = self._guard.read_reply(sentence)
@@ -185,6 +186,11 @@ class Responder:
                 return Fault("borrowed")
             self._readings.append(reading)
         return None
+
+    def _is_enough(self) -> bool:
+        """An action alone is no answer, so a reply that has not spoken yet may run on."""
+        enough = self._enough_words + (0 if without_actions(closed(self._added)) else ENOUGH_WORDS["medium"])
+        return len(self._added.split()) >= enough and self._stands_alone()
 
     def _stands_alone(self) -> bool:
         """Not an "Oh!", nor words that only lead up to something."""
@@ -241,9 +247,3 @@ class Responder:
         result = await self.worker.run(for_this_conversation)
         self._timings[stage] = self._timings.get(stage, 0.0) + time.perf_counter() - started
         return result
-
-
-def _narrates_itself(character: Character, sentence: str) -> bool:
-    """Among lines that bear names, a small model slips into "Odile hates coffee". A role-play card may narrate."""
-    as_subject = rf"(?:^|, |\b(?:and|but) ){re.escape(character.name)}(?:['’]s)? [a-z]"
-    return not character.prose.role_play and bool(re.search(as_subject, without_actions(sentence)))

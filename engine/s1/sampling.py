@@ -1,7 +1,7 @@
 """Chooses each chat's next token, and keeps a reply from repeating itself or earlier ones."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
 import torch
@@ -62,6 +62,28 @@ class Dry:
     def _note(self, token: int) -> None:
         self._said.append(token)
         self._after[token].append(len(self._said))
+
+
+class Ruts:
+    """Steers away from how recent replies opened, and from words that several of them had.
+
+    DRY sees only exact phrases, and "her eyes soften" comes back as "her amber eyes softening".
+    """
+
+    def __init__(
+        self, recent: Sequence[Sequence[int]], strength: float, wears_out: Callable[[int], bool], opening_tokens: int
+    ) -> None:
+        self._strength, self._alike = strength, [reply[:opening_tokens] for reply in recent]
+        uses = Counter(token for reply in recent for token in set(reply))
+        self._worn = Counter({token: count - 1 for token, count in uses.items() if count > 1 and wears_out(token)})
+
+    def add(self, token: int) -> None:
+        self._alike = [opening[1:] for opening in self._alike if opening and opening[0] == token]
+
+    def penalties(self) -> dict[int, float]:
+        openings = Counter(opening[0] for opening in self._alike if opening)
+        counts = self._worn | Counter({token: count - 1 for token, count in openings.items()})
+        return {token: self._strength * count for token, count in counts.items()}
 
 
 def choose(

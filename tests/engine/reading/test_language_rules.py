@@ -3,7 +3,7 @@ import pytest
 from engine.judge.language import is_foreign
 from engine.reading.claims import claims
 from engine.reply.audit import challenge
-from engine.text import sentence_case
+from engine.text import sentence_case, sentences
 
 
 @pytest.mark.parametrize(
@@ -28,6 +28,19 @@ from engine.text import sentence_case
 )
 def test_claims(asked, turn, statements):
     assert [claim.statement for claim in claims(turn, asked)] == statements
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        ["Prof. Hale came at 5 p.m. today."],
+        ["Capt. Okafor left at 5 p.m.", "Then it rained."],
+        ["No.", "Tell me.", "I may.", "ok.", "fine"],
+        ['"Stay.', 'Sit down."', "*She nods.", "He sits.*"],
+    ],
+)
+def test_sentences(parts):
+    assert sentences(" ".join(parts)) == parts
 
 
 def test_blenders_spelling_is_tidied():

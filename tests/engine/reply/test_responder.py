@@ -262,3 +262,16 @@ async def test_the_model_is_told_when_the_chat_goes_back_to_english(ask, speaker
     spanish = (Turn("Hola, ¿cómo estás esta noche, amiga?"), Turn("Muy bien, gracias por preguntar.", own=True))
     await ask("", history=(*spanish, Turn(message)))
     assert speaker.contexts[-1].back_to_english == is_told
+
+
+@pytest.mark.parametrize(
+    ("greeting", "sent"), [("*She nods.* Hello.", "*She waves.*"), ("*I nod.* Hello.", "*I wave at her.*")]
+)
+async def test_actions_stay_in_the_person_that_they_were_told_in(ask, greeting, sent):
+    history = Turn(greeting, own=True), Turn("*I come in.*")
+    assert (await ask("", "*I wave at her.*", "*She waves.*", history=history)).text == sent
+
+
+async def test_a_short_reply_does_not_end_before_it_has_spoken(ask):
+    said = '*She sighs softly, and puts the little brass spring back on the bench.* "Very well, then."'
+    assert (await ask("ok", f"{said} *She leaves.*")).text == said

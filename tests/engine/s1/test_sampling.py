@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from engine.s1.sampling import Dry, choose
+from engine.s1.sampling import Dry, Ruts, choose
 
 COLON = 9
 
@@ -28,6 +28,15 @@ def penalties(earlier, reply):
 )
 def test_dry_charges_for_extending_a_run_that_was_said_before(earlier, reply, expected):
     assert penalties(earlier, reply) == pytest.approx(expected)
+
+
+def test_words_and_openings_that_several_replies_share_cost_more_with_each():
+    ruts = Ruts([[1, 2, 7, 8, 8], [1, 2, 4, 7, COLON], [1, 3, 7, COLON]], 0.5, lambda token: 3 < token < COLON, 6)
+    assert ruts.penalties() == {1: 1, 7: 1}
+    ruts.add(1)
+    assert ruts.penalties() == {2: 0.5, 7: 1}
+    ruts.add(5)
+    assert ruts.penalties() == {7: 1}
 
 
 def test_the_listener_chooses_only_among_tokens_that_the_speaker_finds_likely():
