@@ -172,7 +172,7 @@ def _read(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except (OSError, UnicodeError) as error:
-        raise EngineError(f"Cannot read {path} ({error}). docs/data.md lists what --data must hold.") from error
+        raise EngineError(f"Cannot read {path} ({error}). docs/research/data.md lists what --data holds.") from error
 
 
 def _parse_lines(path: Path, parse: Callable[[str], T], expected: str) -> list[T]:
