@@ -1,6 +1,7 @@
 """Figures with their 95% intervals."""
 
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
@@ -43,11 +44,16 @@ def share(name: str, outcomes: Sequence[bool]) -> Measure:
 
 def bootstrapped(name: str, statistic: Callable[..., float], *columns: Sequence[float], seed: int = 0) -> Measure:
     """Rows are resampled whole. A resample on which the statistic is undefined is left out."""
+    from scipy.stats import bootstrap  # a second to import, which the bot need not spend
+
     table = np.array(columns, dtype=float)
-    rng, rows = np.random.default_rng(seed), table.shape[1]
-    with np.errstate(all="ignore"):
-        resampled = np.array([statistic(*table[:, rng.integers(rows, size=rows)]) for _ in range(RESAMPLES)])
+    rows = table.shape[1]
+    with warnings.catch_warnings(action="ignore"):
         value = float(statistic(*table))
+        resampled = np.array([value])
+        if rows > 1:
+            how = {"paired": True, "vectorized": False, "method": "percentile", "rng": seed, "batch": 50}
+            resampled = bootstrap(tuple(table), statistic, n_resamples=RESAMPLES, **how).bootstrap_distribution
     defined = resampled[~np.isnan(resampled)]
     low, high = np.percentile(defined, [2.5, 97.5]) if len(defined) else (math.nan, math.nan)
     return Measure(name, value, float(low), float(high), rows)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from cachetools import TTLCache
 
 from bot.errors import UserError
+from bot.ops.metrics import Metrics
 from engine.errors import EngineError
 from storage.errors import StorageError
 
@@ -41,8 +42,7 @@ class Health:
     outages: dict[str, Outage] = field(default_factory=dict)  # by platform, or one of the parts above
     failures: Counter[str] = field(default_factory=Counter)
     last_failure: dict[str, str] = field(default_factory=dict)
-    replies: Counter[str] = field(default_factory=Counter)  # by outcome
-    reply_seconds: float = 0
+    metrics: Metrics = field(default_factory=Metrics)
     alerts: TTLCache[tuple[str, str], Alert] = field(default_factory=lambda: TTLCache(1000, ALERT_SECONDS))
 
     def record(self, work: str, error: Exception) -> str:
@@ -52,6 +52,7 @@ class Health:
         if isinstance(error, OSError) and error.filename:
             name = f"{error.filename}: {error.strerror}"
         self.failures[work] += 1
+        self.metrics.failures.labels(work).inc()
         self.last_failure[work] = str(error) if is_ours else f"{name}; see the log"
         log.error("A failure in %s: %s", work, str(error) or type(error).__name__, exc_info=None if is_ours else error)
         return self.last_failure[work]
@@ -72,8 +73,8 @@ class Health:
 
     def replied(self, outcome: str, seconds: float, trouble: str = "") -> None:
         """`trouble` is why another engine had to stand in."""
-        self.replies[outcome] += 1
-        self.reply_seconds += seconds
+        self.metrics.replies.labels(outcome).inc()
+        self.metrics.reply_seconds.observe(seconds)
         if trouble:
             self.down(ENGINE, self.alert("replies", EngineError(f"{trouble} Its fallback replies meanwhile.")))
         else:

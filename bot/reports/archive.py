@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from bot.reports.days import DAY, start_of
 from bot.reports.model import NOT_KEPT, Excerpt, Report
 from bot.reports.page import render_page
+from engine.files import partial_of, replacing
 
 log = logging.getLogger(__name__)
 
@@ -28,15 +29,10 @@ class Archive:
         """Returns the page. Cut short, it leaves no page beside JSON that says something else."""
         self.folder.mkdir(parents=True, exist_ok=True)
         page, data = self._files(str(report.date))
-        try:
-            for path, text in ((page, render_page(report)), (data, report.model_dump_json(indent=2))):
-                _partial(path).write_text(text, encoding="utf-8")
+        with replacing(page) as new_page, replacing(data) as new_data:
+            new_page.write_text(render_page(report), encoding="utf-8")
+            new_data.write_text(report.model_dump_json(indent=2), encoding="utf-8")
             page.unlink(missing_ok=True)
-            for path in (data, page):
-                _partial(path).replace(path)
-        finally:
-            for path in (page, data):
-                _partial(path).unlink(missing_ok=True)
         return page
 
     def nightly(self, day: date, zone: ZoneInfo) -> Report | None:
@@ -70,7 +66,7 @@ class Archive:
     def _clear(self, day: str, cleared: Callable[[Excerpt], Excerpt | None]) -> None:
         """What cannot be read or rewritten is deleted, which takes no space. The database keeps the figures."""
         files = self._files(day)
-        for path in filter(Path.exists, map(_partial, files)):
+        for path in filter(Path.exists, map(partial_of, files)):
             path.unlink(missing_ok=True)
         try:
             if report := self._read(day):
@@ -103,7 +99,3 @@ class Archive:
 
     def _files(self, day: str) -> tuple[Path, Path]:
         return self.folder / f"{day}.html", self.folder / f"{day}.json"
-
-
-def _partial(path: Path) -> Path:
-    return path.with_name(f".{path.name}.partial")

@@ -9,6 +9,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 
 from engine.errors import EngineError
+from engine.files import replacing
 
 
 @dataclass
@@ -34,9 +35,8 @@ class Checkpoint:
         for name, weight in self.weights.items():
             tensors |= {f"{name}/{key}": value for key, value in self.optimizer.state.get(weight, {}).items()}
         state = {"curve": json.dumps(asdict(curve)), "scaler": json.dumps(self.scaler.state_dict())}
-        partial = self.path.with_suffix(".partial")
-        save_file(tensors, partial, metadata={"run": self.run, "step": str(step), **state})
-        partial.replace(self.path)
+        with replacing(self.path) as partial:
+            save_file(tensors, partial, metadata={"run": self.run, "step": str(step), **state})
 
     def restore(self) -> tuple[int, Curve]:
         """Returns how many steps are already done, and their losses."""

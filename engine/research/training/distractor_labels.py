@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 
 from engine.api import Turn
-from engine.judge.embedder import Embedder
+from engine.judge.embedder import Embedder, closest
 from engine.research.evaluation.corpora import Dialogue
 from engine.research.evaluation.items import Item, dialogue_items
 from engine.research.evaluation.methods import RANKING_ALPHA, RANKING_BETA
@@ -46,10 +46,10 @@ def trials(dialogues: Sequence[Dialogue], embedder: Embedder, count: int, width:
         if item.facts and (embedder.embed(item.facts) @ reply).max() >= ON_A_FACT
     )
     for item, reply in islice(on_a_fact, count):
-        alike = (items[index] for index in np.argsort(-(said @ reply), kind="stable"))
+        alike = (items[index] for index, _ in closest(said @ reply))
         rivals = (one.candidates[0] for one in alike if set(one.facts).isdisjoint(item.facts))
         closeness = np.array([(facts @ reply).max() for facts in their_facts])
-        allowed = list(strangers(item.facts, (personas[index] for index in np.argsort(-closeness, kind="stable"))))
+        allowed = list(strangers(item.facts, (personas[index] for index, _ in closest(closeness))))
         chosen = [*allowed[: width // 2], *rng.sample(allowed[width // 2 :], width - width // 2)]
         candidates = (item.candidates[0], *islice(rivals, RIVALS))
         shortened = replace(item, candidates=candidates, history=item.history[-HISTORY_TURNS:])

@@ -7,7 +7,7 @@ from itertools import chain, islice
 from typing import Protocol
 
 from engine.api import Turn
-from engine.judge.embedder import Embedder
+from engine.judge.embedder import Embedder, closest
 from engine.s1.distractors.bundled import Facts, bundled_personas, strangers
 
 QUERY_FACTS = 12  # about as many as the embedder reads
@@ -45,4 +45,4 @@ class DistanceSelector:
         personas = bundled_personas()
         vectors = self.embedder.embed([" ".join(one[:QUERY_FACTS]) for one in (facts, *personas)])
         cosines = vectors[1:] @ vectors[0]
-        return (personas[index] for index in (-cosines if self.nearest else cosines).argsort(kind="stable"))
+        return (personas[index] for index, _ in closest(cosines if self.nearest else -cosines))

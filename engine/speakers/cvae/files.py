@@ -14,6 +14,7 @@ from torch import Tensor
 
 from engine.assets import ASSETS
 from engine.errors import EngineError
+from engine.files import replacing
 from engine.settings import DEFAULT_MODELS
 from engine.speakers.cvae.config import FORMAT, CvaeConfig
 from engine.speakers.cvae.network import Cvae
@@ -35,8 +36,8 @@ def save_cvae(model: Cvae, factors: dict[str, tuple[Tensor, Tensor]], path: Path
     stored = {
         name: (one.half() if name in halved else one).detach().cpu().contiguous() for name, one in tensors.items()
     }
-    save_file(stored, partial := path.with_suffix(".partial"), metadata={KEY: model.config.model_dump_json()})
-    partial.replace(path)
+    with replacing(path) as partial:
+        save_file(stored, partial, metadata={KEY: model.config.model_dump_json()})
 
 
 @torch.no_grad()

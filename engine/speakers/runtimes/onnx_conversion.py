@@ -13,9 +13,10 @@ from platformdirs import user_cache_path
 from tqdm import tqdm
 
 from engine.errors import EngineError
+from engine.files import write_whole
 from engine.loading.adapters import adapter_changes
 from engine.loading.hub import locate
-from engine.speakers.runtimes.onnx_weights import WeightWriter, skeleton_of, write_whole
+from engine.speakers.runtimes.onnx_weights import WeightWriter, skeleton_of
 from engine.speakers.runtimes.quantising import BLOCK
 
 log = logging.getLogger(__name__)

@@ -4,7 +4,6 @@ A short text is run through the model with one layer in memory at a time. What e
 weights are rounded, and the range of its 8-bit keys and values.
 """
 
-import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -17,6 +16,7 @@ from torch import Tensor
 from transformers import AutoModelForCausalLM, DynamicCache
 
 from engine.assets import ASSETS
+from engine.files import write_whole
 from engine.loading.adapters import adapter_changes
 from engine.loading.hub import load_config, load_tokenizer, locate
 from engine.speakers.runtimes.quantising import quantised
@@ -121,14 +121,6 @@ class WeightWriter:
 
     def _save(self, part: int | str, tensors: dict[str, Tensor]) -> None:
         write_whole(part_file(self._folder, part), save({name: one.contiguous() for name, one in tensors.items()}))
-
-
-def write_whole(path: Path, data: bytes) -> None:
-    with path.with_suffix(".partial").open("wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
-    path.with_suffix(".partial").replace(path)
 
 
 def _power(inputs: Tensor) -> Tensor:

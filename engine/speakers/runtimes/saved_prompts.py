@@ -10,7 +10,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor
 
-from engine.speakers.runtimes.onnx_weights import write_whole
+from engine.files import write_whole
 
 log = logging.getLogger(__name__)
 
