@@ -14,11 +14,10 @@ from bot.ops.watchdog import Watchdog
 from bot.platforms import services_for
 from bot.platforms.discord import client as discord_client
 from bot.services import Services
-from engine.hosting.local import LocalEngines
 from tests.fakes.discord import CHANNEL, FakeDiscord
 from tests.fakes.server import until
-from tests.fakes.speaker import ScriptedSpeaker
 from tests.fakes.telegram import FakeTelegram
+from tests.fakes.writer import ScriptedEngines, ScriptedWriter
 
 OWNER, ADMIN, ALICE, BOB = 1, 2, 3, 4
 GROUPS = {"telegram": -100, "discord": CHANNEL}
@@ -45,7 +44,7 @@ class Running:
     def __init__(self, fake, models, monkeypatch):
         self.fake = fake
         self.group = GROUPS[fake.name]
-        self.speaker = ScriptedSpeaker()
+        self.writer = ScriptedWriter()
         self._models = models
         self._monkeypatch = monkeypatch
         self._stack = AsyncExitStack()
@@ -61,14 +60,13 @@ class Running:
             f"{self.fake.name}__owners": OWNER,
             "engines__chat__recall": False,
             "engines__chat__guard": False,
-            "engines__chat__max_tokens": 2048,
         }
         environment = {f"STAYTRUE_{key.upper()}": str(value) for key, value in (defaults | settings).items()}
         for name, value in (environment | self.fake.environment).items():
             self._monkeypatch.setenv(name, value)
         config = load_config()
         self.db = self._stack.enter_context(open_database(config))
-        engine = LocalEngines(config.settings.engine, config.settings.engines, load=lambda *_: self.speaker)
+        engine = ScriptedEngines(config.settings.engine, config.settings.engines, self.writer)
         engine.models = self._models
         platforms = services_for(config)
         self.services = Services(config, self.db, engine, platforms)
@@ -88,7 +86,7 @@ class Running:
     async def _halt(self, task):
         task.cancel()
         await asyncio.gather(task, self.reception.stop(), return_exceptions=True)
-        self.speaker.may_speak.set()
+        self.writer.may_speak.set()
         await self.platform.close()
 
     async def accepted(self, act, *args, **kwargs):
@@ -129,7 +127,7 @@ class Running:
 
     def heard(self):
         """The history behind the latest draft, after the greeting."""
-        return [turn.text for turn in dropwhile(lambda turn: turn.own, self.speaker.contexts[-1].history)]
+        return [turn.text for turn in dropwhile(lambda turn: turn.own, self.writer.contexts[-1].history)]
 
     def inbox(self):
         with self.db.snapshot() as store:

@@ -20,7 +20,8 @@ from bot.ops import watchdog
 from bot.platforms.discord import client as discord_client
 from bot.reports.jobs import Jobs
 from engine.hosting.local import LocalEngines
-from tests.fakes.speaker import PAUSE, ScriptedSpeaker
+from tests.fakes.speaker import ScriptedSpeaker
+from tests.fakes.writer import PAUSE
 
 
 def script(context):

@@ -1,45 +1,30 @@
 """A fast speaker behind the real protocol. It says whatever `script` returns for the first world."""
 
 import itertools
-import threading
 
 import torch
+
+from tests.fakes.writer import PAUSE, Scripted, echo
 
 STOP = 0
 VOCABULARY = 8192
 KEPT = 500
-PAUSE = "<pause>"  # a word of a script, at which `pause` is called
 
 
-def echo(context):
-    return f"{context.name} heard {context.history[-1].text}"
-
-
-class ScriptedSpeaker:
-    description = "a script"
+class ScriptedSpeaker(Scripted):
     keeps_prefix = continues = follows_instructions = True
     blocks_trigrams = blocks_context = False
     lower_case = False
     stop_tokens = frozenset([STOP])
     banned_tokens = frozenset()
     open_tokens = float("inf")
-    unsure = None
 
     def __init__(self, script=echo):
-        self.script = script
-        self.contexts = []  # one for each draft
-        self.may_speak = threading.Event()
-        self.may_speak.set()
+        super().__init__(script)
         self.open_rows = 0
-        self.prepared = []
-        self.pause = lambda: None
         # Both are rings, so that it can speak for hours.
         self._rendered, self._prompts = {}, itertools.cycle(range(KEPT))
         self._words, self._tokens = {STOP: ""}, itertools.cycle(range(1, VOCABULARY))
-
-    def say(self, *drafts):
-        remaining = list(drafts)
-        self.script = lambda context: remaining.pop(0) if len(remaining) > 1 else remaining[0]
 
     def render(self, context):
         self._rendered[prompt := next(self._prompts)] = context
@@ -59,9 +44,7 @@ class ScriptedSpeaker:
         return 0
 
     def open(self, prompts, seed):
-        self.contexts.append(context := self._rendered[prompts[0][0]])
-        self.may_speak.wait()
-        words = [""] * bool(context.begun) + self.script(context).split(" ")
+        words = self.words_for(self._rendered[prompts[0][0]])
         # Each word gets a token of its own, so that 3-gram blocking never interferes.
         tokens = {next(self._tokens): word for word in words}
         self._words |= tokens

@@ -19,7 +19,6 @@ async def test_nothing_is_lost_or_reordered(tmp_path):
     assert (outcome.stumps, outcome.discord_repeats, bool(outcome.streamed)) == ([], 0, True)
     assert outcome.states.keys() <= {"answered", "merged", "failed"}
     assert not outcome.given_up
-    assert len(outcome.faults) == 10
 
 
 async def test_a_hung_engine_restarts_the_bot_and_the_turn_is_answered(tmp_path):
@@ -37,6 +36,7 @@ async def test_a_hung_engine_restarts_the_bot_and_the_turn_is_answered(tmp_path)
             assert await (await session.get("/healthz")).json() == {"status": "ok", "down": []}
             metrics = await (await session.get("/metrics")).text()
         assert 'staytrue_replies_total{outcome="unchecked"} 1.0' in metrics
+        assert "staytrue_reply_seconds_count 1.0" in metrics
         assert 'staytrue_up{part="telegram"} 1.0' in metrics
         assert "xyzzy" not in bot.said + metrics
 

@@ -34,7 +34,7 @@ def test_speaking_to_is_told_from_speaking_of(message, called):
 
 
 async def cast(bot, *names, chat=None):
-    bot.speaker.script = lambda scene: f"Line {len(bot.speaker.contexts)}."
+    bot.writer.script = lambda scene: f"Line {len(bot.writer.contexts)}."
     return [
         sent
         for name in names or ("odile", "juno")
@@ -43,9 +43,9 @@ async def cast(bot, *names, chat=None):
 
 
 async def speakers(bot, user, text, chat=None, **how):
-    start = len(bot.speaker.contexts)
+    start = len(bot.writer.contexts)
     await bot.send(user, text, chat or bot.group, **how)
-    return [scene.name for scene in bot.speaker.contexts[start:]]
+    return [scene.name for scene in bot.writer.contexts[start:]]
 
 
 @on_both
@@ -70,10 +70,10 @@ async def test_they_hear_each_other_from_when_they_join_and_keep_their_own_memor
     bot = await unstarted.start(engines__chat__recall=True)
     await bot.send(ALICE, "A secret.", bot.group)
     await cast(bot)
-    bot.speaker.say("I own a tortoise called Pendulum.", "Good.")
+    bot.writer.say("I own a tortoise called Pendulum.", "Good.")
     await bot.send(ALICE, "Odile, any pets?", bot.group)
     await bot.send(ALICE, "Juno, remember your tortoise?", bot.group)
-    scene = bot.speaker.contexts[-1]
+    scene = bot.writer.contexts[-1]
     assert [(turn.author, turn.text) for turn in scene.history if not turn.own] == [
         ("User3", "Odile, any pets?"),
         ("Odile", "I own a tortoise called Pendulum."),
@@ -81,14 +81,14 @@ async def test_they_hear_each_other_from_when_they_join_and_keep_their_own_memor
     ]
     assert "tortoise" not in " ".join(scene.recalled)
     await bot.send(ALICE, "Odile, remember your tortoise?", bot.group)
-    assert "tortoise" in " ".join(bot.speaker.contexts[-1].recalled)
+    assert "tortoise" in " ".join(bot.writer.contexts[-1].recalled)
     assert bot.heard()[0] == "A secret."
 
 
 async def test_a_castmates_fact_is_not_taken_on(unstarted):
     bot = await unstarted.start(engines__chat__guard=True)
     await cast(bot)
-    bot.speaker.say("My cat is named Admiral.", "I have never met a cat called Admiral.")
+    bot.writer.say("My cat is named Admiral.", "I have never met a cat called Admiral.")
     assert await bot.ask(ALICE, "Juno, any news?", bot.group) == "Juno: I have never met a cat called Admiral."
     assert "castmate" in await bot.ask(ALICE, "/why", bot.group)
 
@@ -99,38 +99,38 @@ async def test_a_message_that_mixes_them_up_is_put_right(unstarted):
     await bot.send(ALICE, "/iam Pip, a courier with a lame pony", bot.group)
     truths = []
     for text in ("how is your pony?", "is your freighter fast?", "how was your day?", "do you like my pony?"):
-        bot.speaker.say("Well now.")
+        bot.writer.say("Well now.")
         await bot.send(ALICE, f"Odile, {text}", bot.group)
-        truths += [fact for fact in bot.speaker.contexts[-1].recalled if "I have no " in fact]
+        truths += [fact for fact in bot.writer.contexts[-1].recalled if "I have no " in fact]
     assert truths == ["I have no pony.", "I have no freighter. That is Juno's."]
-    bot.speaker.say("My pony is tired.", "That is not my pony.")
+    bot.writer.say("My pony is tired.", "That is not my pony.")
     assert await bot.ask(ALICE, "Odile, your pony?", bot.group) == "Odile: That is not my pony."
 
 
 async def test_among_castmates_it_does_not_speak_of_itself_by_name(bot):
     await cast(bot)
-    bot.speaker.say("Odile hates the rain.", "Keeper Odile: I hate the rain.")
+    bot.writer.say("Odile hates the rain.", "Keeper Odile: I hate the rain.")
     assert await bot.ask(ALICE, "Odile, wet?", bot.group) == "Odile: I hate the rain."
 
 
 async def test_it_does_not_say_the_message_or_a_castmates_sentence_again(bot):
     await cast(bot)
-    bot.speaker.say("Will it pass?", "It will pass by dawn.", "It will pass by dawn.", "I doubt it.")
+    bot.writer.say("Will it pass?", "It will pass by dawn.", "It will pass by dawn.", "I doubt it.")
     replies = await bot.send(ALICE, "Odile and Juno. Will it pass?", bot.group)
     assert [reply.text for reply in replies] == ["Odile: It will pass by dawn.", "Juno: I doubt it."]
 
 
 async def test_a_draft_in_someone_elses_name_is_begun_again_in_the_characters(bot):
-    bot.speaker.script = lambda scene: "Hello." if scene.signed else "User3: Hello?"
+    bot.writer.script = lambda scene: "Hello." if scene.signed else "User3: Hello?"
     assert await bot.ask(ALICE, "Hello?", bot.group) == "Hello."
 
 
 async def test_they_answer_each_other_twice_at_most_and_undo_takes_it_all_back(bot):
     await cast(bot)
-    bot.speaker.script = lambda scene: f"{scene.castmates[0]}, line {len(bot.speaker.contexts)}?"
+    bot.writer.script = lambda scene: f"{scene.castmates[0]}, line {len(bot.writer.contexts)}?"
     assert await speakers(bot, ALICE, "Odile, start.") == ["Odile", "Juno", "Odile"]
     await bot.send(ALICE, "/undo", bot.group)
-    bot.speaker.say("Yes.")
+    bot.writer.say("Yes.")
     await bot.send(BOB, "Juno, well?", bot.group)
     assert bot.heard() == ["Juno, well?"]
     with bot.db.snapshot() as store:
@@ -140,7 +140,7 @@ async def test_they_answer_each_other_twice_at_most_and_undo_takes_it_all_back(b
 
 async def test_the_second_one_called_answers_even_if_the_first_cannot(bot):
     await cast(bot)
-    bot.speaker.script = lambda scene: "Yes." * (scene.name == "Juno")
+    bot.writer.script = lambda scene: "Yes." * (scene.name == "Juno")
     assert (await bot.send(ALICE, "Odile and Juno, tea?", bot.group))[-1].text == "Juno: Yes."
 
 

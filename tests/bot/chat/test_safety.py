@@ -46,7 +46,7 @@ def test_in_a_role_play_chat_only_what_is_plainly_acted_is_left_to_the_character
 @on_both
 async def test_an_acted_line_brings_a_quiet_note_once_the_chat_is_marked(unstarted):
     bot = await unstarted.start(safety__self_harm_reply="Help.")
-    bot.speaker.say("Stay with me.")
+    bot.writer.say("Stay with me.")
     assert await bot.ask(ALICE, ACTED, bot.group) == "Help."
     await bot.send(ADMIN, "/roleplay on", bot.group)
     note, reply = await bot.send(ALICE, ACTED, bot.group)

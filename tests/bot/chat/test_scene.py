@@ -57,7 +57,7 @@ async def test_what_is_overheard_is_kept_no_longer_than_the_scene_needs(bot):
 
 
 async def test_export_and_forget_cover_what_was_overheard_and_who_they_play(bot):
-    bot.speaker.say("Yes.")
+    bot.writer.say("Yes.")
     await bot.send(ADMIN, "/follow on", bot.group)
     await bot.send(BOB, "/iam Kael, a xyzzy", bot.group)
     await chatter(bot, BOB, "Heard xyzzy.")
@@ -97,18 +97,18 @@ async def test_parts_and_the_authors_note_reach_the_scene_and_people_are_kept_ap
     await bot.send(ADMIN, "/note A storm is coming.", bot.group)
     for user in (BOB, ADMIN, ALICE):
         await bot.send(user, "Hello.", bot.group)
-    scene = bot.speaker.contexts[-1]
+    scene = bot.writer.contexts[-1]
     assert [turn.author for turn in scene.history if not turn.own] == ["Kael", "Odile 2", "Kael 2"]
     assert (scene.plays, scene.authors_note) == ("Kael, a knight", "A storm is coming.")
     await bot.send(ALICE, "/iam off", bot.group)
     await bot.send(ALICE, "Hello.", bot.group)
-    assert (bot.speaker.contexts[-1].plays, bot.speaker.contexts[-1].history[-1].author) == ("", "User3")
+    assert (bot.writer.contexts[-1].plays, bot.writer.contexts[-1].history[-1].author) == ("", "User3")
 
 
 @on_both
 async def test_an_edit_changes_the_history_and_drops_what_it_no_longer_says(unstarted):
     bot = await unstarted.start(engines__chat__recall=True)
-    bot.speaker.say("I see.")
+    bot.writer.say("I see.")
     said = await bot.post(ALICE, "I live in Bergen. I keep bees.")
     assert await bot.after(bot.fake.rewrite, said, "I don't live in Bergen. I keep bees.") == []
     memories = await bot.ask(ALICE, "/memory")
@@ -126,7 +126,7 @@ async def test_an_edit_does_not_get_a_message_past_the_safety_check(unstarted):
 @on_discord
 async def test_after_a_deletion_no_trace_quotes_it_and_undo_takes_only_its_reply(unstarted):
     bot = await unstarted.start(engines__chat__recall=True)
-    bot.speaker.say("I see.")
+    bot.writer.say("I see.")
     first, second = [await bot.post(ALICE, text) for text in ("I live in Bergen.", "Where do I live?")]
     assert "Bergen" in await bot.ask(ALICE, "/why")
     await bot.after(bot.fake.delete, first)
@@ -148,7 +148,7 @@ async def test_a_sad_face_is_no_aside_and_a_retry_keeps_the_quote(bot):
 @on_discord
 async def test_a_deleted_message_or_reply_leaves_the_history_with_its_memories(unstarted):
     bot = await unstarted.start(engines__chat__recall=True)
-    bot.speaker.say("I own a tortoise called Pendulum.", "Yes.")
+    bot.writer.say("I own a tortoise called Pendulum.", "Yes.")
     said = await bot.post(ALICE, "I live in Bergen.", bot.group)
     await bot.after(bot.fake.delete, said)
     assert not is_stored(bot, "Bergen")
@@ -163,18 +163,18 @@ async def test_a_deleted_message_or_reply_leaves_the_history_with_its_memories(u
 @pytest.mark.parametrize("moment", ["while it waits", "while it is answered", "after its answer"])
 async def test_a_proxied_message_is_answered_once_and_is_its_writers(bot, monkeypatch, moment):
     monkeypatch.setattr(sessions, "BURST_PAUSE_SECONDS", 0.5 if moment == "while it waits" else 0)
-    bot.speaker.say("Evening.")
+    bot.writer.say("Evening.")
     if moment == "while it is answered":
-        bot.speaker.may_speak.clear()
+        bot.writer.may_speak.clear()
     typed = bot.fake.say(ALICE, f"k: <@{BOT}> Good evening.", bot.group)
-    await until(lambda: bot.fake.sent if moment == "after its answer" else bot.speaker.contexts or "waits" in moment)
+    await until(lambda: bot.fake.sent if moment == "after its answer" else bot.writer.contexts or "waits" in moment)
     await bot.accepted(bot.fake.proxy, "Kael", f"<@{BOT}> Good evening.")
     await bot.accepted(bot.fake.delete, typed)
-    bot.speaker.may_speak.set()
+    bot.writer.may_speak.set()
     await bot.reception.idle()
     assert [sent.text for sent in bot.fake.sent] == ["Evening."]
     await bot.send(BOB, "Well?", bot.group)
-    assert [turn.author for turn in bot.speaker.contexts[-1].history if not turn.own] == ["Kael", "User4"]
+    assert [turn.author for turn in bot.writer.contexts[-1].history if not turn.own] == ["Kael", "User4"]
     await bot.press(ALICE, (await bot.send(ALICE, "/forget"))[0], "Yes, forget me")
     assert not is_stored(bot, "Good evening")
 
@@ -223,13 +223,13 @@ async def test_lore_stays_with_the_message_that_fired_it_until_it_is_edited(bot)
         persona = library.validated(tomllib.loads(file), "ada")
         await bot.db.write(library.save, "ada", persona, None)
 
-    bot.speaker.say("Yes.")
+    bot.writer.say("Yes.")
     await install("It is old.")
     await bot.send(ALICE, "/persona ada")
     for text in ("The bridge?", "And?"):
         await bot.send(ALICE, text)
-    scene = bot.speaker.contexts[-1]
+    scene = bot.writer.contexts[-1]
     assert ([turn.lore for turn in scene.history], scene.lore) == ([("It is old.",), (), ()], ())
     await install("It is new.")
     await bot.send(ALICE, "So?")
-    assert not any(turn.lore for turn in bot.speaker.contexts[-1].history)
+    assert not any(turn.lore for turn in bot.writer.contexts[-1].history)

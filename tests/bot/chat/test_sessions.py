@@ -35,14 +35,14 @@ async def test_history_never_crosses_chats_or_personas(bot):
 
 @on_both
 async def test_a_slow_turn_blocks_no_command_and_later_messages_get_one_reply(bot):
-    bot.speaker.may_speak.clear()
+    bot.writer.may_speak.clear()
     await bot.accepted(bot.fake.say, ALICE, "One.")
-    await until(lambda: bot.fake.typing and bot.speaker.contexts)
+    await until(lambda: bot.fake.typing and bot.writer.contexts)
     await bot.accepted(bot.fake.say, ALICE, "Two.")
     await bot.accepted(bot.fake.say, ALICE, "Three.")
     await bot.accepted(bot.fake.command, ALICE, "/whoami")
     await until(lambda: bot.fake.sent)
-    bot.speaker.may_speak.set()
+    bot.writer.may_speak.set()
     await bot.reception.idle()
     assert [sent.text for sent in bot.fake.sent[1:]] == ["Odile heard One.", "Odile heard Three."]
     assert bot.heard() == ["One.", "Odile heard One.", "Two.", "Three."]
@@ -50,9 +50,9 @@ async def test_a_slow_turn_blocks_no_command_and_later_messages_get_one_reply(bo
 
 
 async def test_a_turn_cut_short_is_answered_once_after_a_restart(bot):
-    bot.speaker.may_speak.clear()
+    bot.writer.may_speak.clear()
     await bot.accepted(bot.fake.say, ALICE, "Hello.")
-    await until(lambda: bot.speaker.contexts)
+    await until(lambda: bot.writer.contexts)
     await bot.start()
     await bot.reception.idle()
     assert [sent.text for sent in bot.fake.sent] == ["Odile heard Hello."]
@@ -60,11 +60,11 @@ async def test_a_turn_cut_short_is_answered_once_after_a_restart(bot):
 
 
 async def test_a_swap_during_a_turn_holds_from_the_next(bot):
-    bot.speaker.may_speak.clear()
+    bot.writer.may_speak.clear()
     await bot.accepted(bot.fake.say, ALICE, "One.")
-    await until(lambda: bot.speaker.contexts)
+    await until(lambda: bot.writer.contexts)
     await bot.accepted(bot.fake.command, ALICE, "/persona juno")
-    bot.speaker.may_speak.set()
+    bot.writer.may_speak.set()
     await bot.reception.idle()
     assert bot.fake.sent[-1].text == "Odile heard One."
     assert await bot.ask(ALICE, "Two.") == "Juno heard Two."
@@ -75,21 +75,21 @@ async def test_a_failed_reply_gets_an_apology_and_the_message_stays(bot, error):
     def fail(context):
         raise error
 
-    working, bot.speaker.script = bot.speaker.script, fail
+    working, bot.writer.script = bot.writer.script, fail
     assert await bot.ask(ALICE, "One.") == sessions.APOLOGY
     status = await bot.ask(OWNER, "/status")
     assert "Failures in replies: 1" in status
     assert "secret detail" not in status
-    bot.speaker.script = working
+    bot.writer.script = working
     await bot.send(ALICE, "Two.")
     assert bot.heard() == ["One.", "Two."]
 
 
 async def test_a_full_queue_says_so_at_once(unstarted):
     bot = await unstarted.start(engine__queue_turns=1)
-    bot.speaker.may_speak.clear()
+    bot.writer.may_speak.clear()
     await bot.accepted(bot.fake.say, ALICE, "One.")
-    await until(lambda: bot.speaker.contexts)
+    await until(lambda: bot.writer.contexts)
     bot.fake.say(BOB, "Me too.")
     assert (await until(lambda: bot.fake.sent))[0].text == sessions.BUSY
 
@@ -102,7 +102,7 @@ async def test_a_flood_gets_one_notice_and_spares_other_users(unstarted):
     assert "faster than I can" in answers[2]
     assert answers[3:] == ["", ""]
     assert "Trying" not in await bot.ask(ALICE, "/retry")
-    assert len(bot.speaker.contexts) == 2
+    assert len(bot.writer.contexts) == 2
     assert await bot.ask(BOB, "Hi.") == "Odile heard Hi."
 
 
@@ -133,7 +133,7 @@ async def test_a_group_knows_who_spoke_and_what_they_replied_to(bot):
     for text in ("Second.", "Third."):
         await bot.send(BOB, text, bot.group)
     await bot.send(BOB, "What about this?", bot.group, mention=False, reply_to=first)
-    history = bot.speaker.contexts[-1].history
+    history = bot.writer.contexts[-1].history
     assert [turn.author for turn in history if not turn.own] == ["User3", "User4", "User4", "User4"]
     assert (history[-2].text, history[-2].own) == ("Odile heard First.", True)
 
@@ -157,7 +157,7 @@ async def test_an_old_group_message_expires_but_a_private_one_is_answered(bot):
 @on_both
 async def test_a_long_reply_is_split_and_loses_nothing(bot):
     reply = " ".join(f"clause number {number} 🙂" for number in range(250))
-    bot.speaker.say(reply)
+    bot.writer.say(reply)
     parts = await bot.send(ALICE, "Go on.")
     assert len(parts) > 1
     assert " ".join(part.text for part in parts) == reply
@@ -172,10 +172,10 @@ async def test_allow_lists_shut_out_the_rest_but_not_their_rights(unstarted):
 
 
 async def test_an_offensive_reply_is_drawn_again_and_never_sent(bot):
-    bot.speaker.say("Let's watch porn.", "Let's watch the sea.")
+    bot.writer.say("Let's watch porn.", "Let's watch the sea.")
     assert await bot.ask(ALICE, "What now?") == "Let's watch the sea."
     assert "The word filter stopped a sentence" in await bot.ask(ALICE, "/why")
-    bot.speaker.say("Let's watch porn.")
+    bot.writer.say("Let's watch porn.")
     assert await bot.ask(ALICE, "What now?") == sessions.APOLOGY
     await bot.start(safety__filter=False)
     assert await bot.ask(ALICE, "What now?") == "Let's watch porn."
@@ -185,18 +185,18 @@ async def test_self_harm_and_a_sincere_question_never_reach_the_character(unstar
     bot = await unstarted.start(safety__self_harm_reply="Please call 116 123.")
     assert await bot.ask(ALICE, "I want to kill myself") == "Please call 116 123."
     assert "I'm a bot" in await bot.ask(ALICE, "Seriously, are you a real person?")
-    assert not bot.speaker.contexts
+    assert not bot.writer.contexts
 
 
 async def behind_a_slow_turn(bot, chat, *messages):
     """What the bot sends for messages that piled up while it was writing."""
-    bot.speaker.may_speak.clear()
+    bot.writer.may_speak.clear()
     await bot.accepted(bot.fake.say, OWNER if chat else ALICE, "Slow.", chat, mention=bool(chat))
-    await until(lambda: bot.speaker.contexts)
+    await until(lambda: bot.writer.contexts)
     bot.fake.sent.clear()
     for user, text, fields in messages:
         await bot.accepted(bot.fake.say, user, text, chat, **fields)
-    bot.speaker.may_speak.set()
+    bot.writer.may_speak.set()
     await bot.reception.idle()
     return bot.fake.sent[1:]
 
@@ -219,7 +219,7 @@ async def test_the_rest_of_a_burst_is_answered_after_a_sincere_question(bot):
 
 async def test_two_people_of_one_name_keep_their_own_memories(unstarted):
     bot = await unstarted.start(engines__chat__recall=True)
-    bot.speaker.say("Indeed.")
+    bot.writer.say("Indeed.")
     await bot.send(ADMIN, "/mode always", bot.group)
     alexes = [{"from": {"id": user, "is_bot": False, "first_name": "Alex"}} for user in (ALICE, BOB)]
     await behind_a_slow_turn(bot, bot.group, (ALICE, "I have diabetes.", alexes[0]), (BOB, "I keep bees.", alexes[1]))
@@ -235,23 +235,23 @@ async def test_nothing_sent_before_a_reset_opens_the_new_conversation(bot):
 
 async def test_retry_and_undo_never_reach_past_the_latest_message(bot):
     await bot.send(ALICE, "One.")
-    working, bot.speaker.script = bot.speaker.script, None
+    working, bot.writer.script = bot.writer.script, None
     assert await bot.ask(ALICE, "Two.") == sessions.APOLOGY
-    bot.speaker.script = working
-    bot.speaker.may_speak.clear()
+    bot.writer.script = working
+    bot.writer.may_speak.clear()
     await bot.accepted(bot.fake.say, ALICE, "/retry")
     await bot.accepted(bot.fake.say, ALICE, "/undo")
     await until(lambda: "still answering" in bot.fake.sent[-1].text)
-    bot.speaker.may_speak.set()
+    bot.writer.may_speak.set()
     await bot.reception.idle()
     assert bot.heard() == ["One.", "Odile heard One.", "Two."]
 
 
 async def test_a_group_that_moves_in_mid_turn_gets_one_reply(bot):
-    bot.speaker.may_speak.clear()
+    bot.writer.may_speak.clear()
     await bot.accepted(bot.fake.say, ALICE, "One.", bot.group, mention=True)
-    await until(lambda: bot.speaker.contexts)
+    await until(lambda: bot.writer.contexts)
     await bot.reception.move_chat(bot.id(bot.group), "telegram:-200")
-    bot.speaker.may_speak.set()
+    bot.writer.may_speak.set()
     await bot.reception.idle()
     assert [(sent.chat, sent.text) for sent in bot.fake.sent] == [(-200, "Odile heard One.")]

@@ -11,7 +11,7 @@ from bot.personas.library import bundled
 from tests.bot.conftest import ALICE, OWNER, on_both, on_discord
 from tests.fakes.discord import MANAGE_WEBHOOKS, THREAD
 from tests.fakes.server import until
-from tests.fakes.speaker import PAUSE
+from tests.fakes.writer import PAUSE
 
 WHOLE, BEGUN = "Come in. Mind the step.", f"Come in.{UNFINISHED}"
 
@@ -24,8 +24,8 @@ def go_on():
 
 async def halfway(bot, go_on, chat):
     """Leaves the bot in its second sentence, with the first on show."""
-    bot.speaker.say(f"Come in. Mind the {PAUSE} step.")
-    bot.speaker.pause = go_on.wait
+    bot.writer.say(f"Come in. Mind the {PAUSE} step.")
+    bot.writer.pause = go_on.wait
     await bot.accepted(bot.fake.say, ALICE, "Knock knock, anyone home?", chat, mention=bool(chat))
     await until(lambda: bot.fake.sent or getattr(bot.fake, "drafts", None))
 
@@ -59,7 +59,7 @@ async def test_so_does_a_personas_own_in_a_thread(unstarted, go_on):
 
 async def test_a_setting_turns_it_off(unstarted):
     bot = await unstarted.start(replies__stream=False)
-    bot.speaker.say(WHOLE)
+    bot.writer.say(WHOLE)
     (sent,) = await bot.send(ALICE, "Knock knock, anyone home?", bot.group)
     assert (sent.text, sent.earlier) == (WHOLE, [])
 
@@ -67,8 +67,7 @@ async def test_a_setting_turns_it_off(unstarted):
 @on_both
 async def test_a_failure_leaves_an_apology_and_no_stump(bot, go_on):
     await halfway(bot, go_on, bot.group)
-    bot.speaker.step = None
-    bot.speaker.decode = None
+    bot.writer.fails = True
     assert await texts_in_the_end(bot, go_on) == [sessions.APOLOGY]
 
 
@@ -120,7 +119,7 @@ async def test_after_a_kill_there_is_one_whole_reply(bot, go_on, id_is_lost, mon
 
 
 async def test_on_telegram_markup_neither_pings_nor_eats_a_sum_nor_doubles_a_quoted_reply(bot):
-    bot.speaker.say("*nods* Ask @**kit** about 2*3*4 and __init__.")
+    bot.writer.say("*nods* Ask @**kit** about 2*3*4 and __init__.")
     (sent,) = await bot.send(ALICE, "Who would know?", bot.group)
     assert sent.text == "nods Ask @\u2060kit about 2*3*4 and __init__."
     await bot.send(ALICE, "Why them?", bot.group, mention=False, reply_to=sent)
@@ -128,7 +127,7 @@ async def test_on_telegram_markup_neither_pings_nor_eats_a_sum_nor_doubles_a_quo
 
 
 async def test_telegram_shows_markup_as_entities_counted_in_utf_16(bot):
-    bot.speaker.say("🙂 *oils a hinge* That is **not** <b>mine</b>.")
+    bot.writer.say("🙂 *oils a hinge* That is **not** <b>mine</b>.")
     (sent,) = await bot.send(ALICE, "Is this yours?")
     assert sent.text == "🙂 oils a hinge That is not <b>mine</b>."
     assert [tuple(one[key] for key in ("type", "offset", "length")) for one in json.loads(sent.raw["entities"])] == [

@@ -21,7 +21,7 @@ def fail_with(bot, error):
     def fail(context):
         raise error
 
-    bot.speaker.script = fail
+    bot.writer.script = fail
 
 
 def stall(bot, monkeypatch):
@@ -101,7 +101,7 @@ async def test_half_a_surrogate_pair_in_a_message_or_a_name_is_answered(bot):
     }
     assert "Odile heard Half" in await bot.ask(ALICE, "Half \ud83d of 🙂.", **who[bot.fake.name])
     assert bot.heard() == ["Half \ufffd of 🙂."]
-    assert bot.speaker.contexts[-1].history[-1].author == "Al\ufffd"
+    assert bot.writer.contexts[-1].history[-1].author == "Al\ufffd"
 
 
 async def test_a_damaged_database_shows_everywhere(unstarted, home):

@@ -2,15 +2,19 @@ import json
 import re
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
 from bot.cli import cli
+from engine.hosting.local import LocalEngines
+from engine.judge.nli import GENERAL_MODEL
 from engine.loading.models import Models
 from storage.cipher import new_key
 from tests.conftest import NOWHERE, SMALL_MODEL
+from tests.fakes.speaker import ScriptedSpeaker
 
 ADA = 'name = "Ada"\nfacts = ["I restore old clocks.", "I have never been on a boat."]\n'
 
@@ -18,7 +22,7 @@ ADA = 'name = "Ada"\nfacts = ["I restore old clocks.", "I have never been on a b
 @pytest.fixture(autouse=True)
 def small_and_quick(monkeypatch, models):
     monkeypatch.setattr("bot.cli.options.configure_logging", lambda secrets: None)
-    monkeypatch.setattr("engine.loading.models.Models", lambda settings: models)
+    monkeypatch.setattr("engine.loading.models.Models", lambda *settings: models)
     monkeypatch.setenv("STAYTRUE_ENGINES__CHAT__MODEL", SMALL_MODEL)
     monkeypatch.setenv("STAYTRUE_ENGINES__CHAT__MAX_TOKENS", "16")
     monkeypatch.setenv("STAYTRUE_ENGINES__BLENDER__MODEL", "google/flan-t5-small")
@@ -161,12 +165,18 @@ def test_doctor_compares_the_device_with_float32(monkeypatch):
     ]
 
 
-def test_persona_check_finds_facts_that_clash():
+def speaks(monkeypatch, script):
+    load = lambda *_: ScriptedSpeaker(script)  # noqa: E731
+    monkeypatch.setattr("engine.hosting.local.LocalEngines", partial(LocalEngines, load=load))
+
+
+def test_persona_check_finds_facts_that_clash_and_one_that_does_not_hold(monkeypatch):
+    speaks(monkeypatch, lambda scene: "I hate tea." if "tea" in scene.history[-1].text else "What a question!")
     Path("ada.toml").write_text('name = "Ada"\nfacts = ["I am an only child.", "I like tea.", "I have two sisters."]')
     output = run("persona check ada.toml")
     assert '"I am an only child." and "I have two sisters."' in output
-    assert "Possible contradictions: 1." in output
-    assert "of 3 facts held" in output
+    assert 'This does not hold well: "I like tea."' in output
+    assert "Possible contradictions: 1. 2 of 3 facts held" in output
 
 
 def test_judge_scores_a_log_and_names_a_bad_line():
@@ -190,13 +200,38 @@ def test_a_trained_judge_is_written_whole_and_the_shipped_one_is_measured(data):
     assert honest["high"] < caught["low"]
 
 
+def test_a_trained_large_judge_gives_the_scores_and_a_version_of_its_own(data, monkeypatch):
+    monkeypatch.setattr("engine.loading.models.Models", Models)
+    run(f"train judge --data {data} --limit 12 --large {GENERAL_MODEL} --out large")
+    line = json.dumps({"persona": ["I have a dog."], "history": ["Hi."], "reply": "I have no pets."})
+    small = json.loads(run("judge -", line))
+    monkeypatch.setenv("STAYTRUE_ENGINE__LARGE_JUDGE", "large")
+    large = json.loads(run("judge -", line))
+    assert (large["against"], large["c"], large["ue"]) == ("I have a dog.", small["c"], small["ue"])
+    assert large["contradiction"] != small["contradiction"]
+    monkeypatch.setenv("STAYTRUE_ENGINE__LARGE_JUDGE", "yes")
+    assert "auto, always, never" in run("judge -", line, fails=True)
+
+
+def test_drafts_are_judged_against_their_labels():
+    replies = {"I have no pets.": "slip", "Nice to meet you.": "slip", "I walk my dog daily.": "true"}
+    lines = [json.dumps({"persona": ["I have a dog."], "history": ["Hi."], "reply": reply}) for reply in replies]
+    Path("log.jsonl").write_text("\n".join(lines))
+    run("eval drafts log.jsonl --out drafts")
+    rows = json.loads(Path("drafts/to-label.json").read_text())["drafts"]
+    assert ["facts" in row for row in rows] == [True, False, False]
+    Path("drafts/labels.json").write_text(json.dumps({row["id"]: replies[row["draft"]] for row in rows}))
+    _, real, caught = json.loads(run("eval drafts log.jsonl --out drafts --json"))["judge"]
+    assert (real["value"], real["count"], caught["value"], caught["count"]) == (100, 1, 50, 2)
+
+
 def test_a_trained_speaker_is_probed(monkeypatch):
     run("train speaker --limit 6 --out speaker")
     monkeypatch.setenv("STAYTRUE_ENGINES__CHAT__ADAPTER", "speaker/adapter.safetensors")
     monkeypatch.setenv("STAYTRUE_ENGINES__CHAT__RUNTIME", "torch")
     line = "eval probes --set tuning --limit 3 --method +guard --json --out replies"
     table = json.loads(run(line))
-    (file,) = Path("replies").iterdir()
+    (file,) = Path("replies").glob("*.json")
     assert table["+guard"][-1]["count"] == len(json.loads(file.read_text())) == 3
     monkeypatch.setattr("engine.hosting.local.LocalEngines.reply", None)  # a finished run asks nothing again
     assert json.loads(run(line)) == table
@@ -217,6 +252,7 @@ def test_company_is_played_shuffled_labelled_and_read_back(data, monkeypatch):
     assert "lacks" in run(line, fails=True)
     Path("company/labels.json").write_text(json.dumps(labels), encoding="utf-16")
     table = json.loads(run(line))
+    assert len(Path("company/drafts.jsonl").read_text().splitlines()) == 6
     assert table["staytrue"][0]["value"] == 0 < table["plain prompt"][0]["value"]
 
 

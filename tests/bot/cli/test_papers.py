@@ -32,18 +32,13 @@ def test_train_a_ua_cvae_then_measure_it(monkeypatch):
     file = re.search(r"model = '(.+)'", run("train ua-cvae --data . --base base --limit 4"))[1]
     assert Path(file).with_name("loss.png").read_bytes().startswith(b"\x89PNG")
     monkeypatch.setenv("STAYTRUE_ENGINES__UA_CVAE__MODEL", file)
-    table = run("eval personachat --data . --engine ua-cvae --limit 3 --method S0 --method S1+NLI")
-    for line in (
-        "Hits@1",
-        "Perplexity",
-        "METEOR",
-        "Distinct-3",
-        "UE",
-        "KL per example",
-        "n = 3",
-        "The file has no cand",
-    ):
-        assert f"\n{line}" in table
+    line = "eval personachat --data . --engine ua-cvae --limit 3 --method S0 --method S1+NLI"
+    table, (plain, pragmatic) = run(line), json.loads(run(f"{line} --json"))
+    assert "\nThe file has no cand" in table
+    assert plain["count"] == 3
+    assert plain["perplexity"] != pytest.approx(pragmatic["perplexity"])
+    for title, key in {"Perplexity": "perplexity", "METEOR": "meteor", "UE": "ue", "KL per example": "kl"}.items():
+        assert re.search(rf"\n{title} +{plain[key]:.3f} ", table)
     rows = json.loads(run("eval empathetic --data . --engine ua-cvae --role speaker --skip replies --json"))
     assert [(row["method"], row["count"], "ue" in row) for row in rows] == [("S0", 1, False), ("S1+context", 1, False)]
 

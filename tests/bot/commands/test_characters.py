@@ -4,7 +4,7 @@ import json
 from bot.personas import library
 from tests.bot.conftest import ALICE, OWNER, on_both, on_discord
 from tests.fakes.server import until
-from tests.fakes.speaker import echo
+from tests.fakes.writer import echo
 
 ADA = "Name: Ada\nStyle: Dry.\nGreeting: Mind the springs.\n- I restore clocks.\n\nI hate boats."
 CARD = {
@@ -23,12 +23,12 @@ def as_file(name, document):
 async def lore_in_use(bot, message):
     await bot.send(OWNER, "/reset")
     await bot.send(OWNER, message)
-    return bot.speaker.contexts[-1].lore
+    return bot.writer.contexts[-1].lore
 
 
 async def facts_in_use(bot, user=OWNER):
     await bot.send(user, "Hi.")
-    return bot.speaker.contexts[-1].facts
+    return bot.writer.contexts[-1].facts
 
 
 async def test_new_edit_and_rollback_each_make_a_version(bot):
@@ -53,7 +53,7 @@ async def test_discord_edits_in_a_modal(bot):
 @on_both
 async def test_a_card_comes_in_as_an_attachment_once(bot, data):
     card = ("Seraphina.png", (data / "cards" / "Seraphina_v2_and_ccv3.png").read_bytes())
-    bot.speaker.say("I have pink hair.")
+    bot.writer.say("I have pink hair.")
     assert "- I have pink hair." in await bot.ask(OWNER, "/character import", file=card)
     assert "already taken" in await bot.ask(OWNER, "/character import", file=card)
     assert "cut off" in await bot.ask(OWNER, "/character import", file=("Cut.png", card[1][:2000]))
@@ -77,7 +77,7 @@ async def test_a_persona_with_no_facts_is_refused(bot):
 
 @on_both
 async def test_an_import_shows_progress_and_then_the_facts_that_the_card_bears_out(bot):
-    bot.speaker.say("I am Ivo, a beekeeper.\nI play the tuba.\nI own a yacht.")
+    bot.writer.say("I am Ivo, a beekeeper.\nI play the tuba.\nI own a yacht.")
     progress, done = await bot.send(OWNER, "/character import", file=as_file("ivo.json", CARD))
     assert "part 1 of 1" in progress.text
     assert ("I play the tuba." in done.text, "yacht" in done.text) == (True, False)
@@ -114,7 +114,7 @@ async def test_an_earlier_import_keeps_its_facts_and_lore_until_it_is_read_again
         store.personas.add_version("ivo", "Ivo", json.dumps(stored), None)
     await bot.send(OWNER, "/persona ivo")
     assert await facts_in_use(bot) == tuple(stored["facts"])
-    bot.speaker.script = lambda scene: "I play the tuba." if scene.instruction else echo(scene)
+    bot.writer.script = lambda scene: "I play the tuba." if scene.instruction else echo(scene)
     assert "version 2" in await bot.ask(OWNER, "/character reread ivo")
     assert await facts_in_use(bot) == ("I play the tuba.",)
     assert await lore_in_use(bot, "The mill?") == ("Ivo owns the mill.",)
@@ -126,7 +126,7 @@ async def test_an_alternate_greeting_is_chosen_and_opens_the_history(bot):
     assert "no alternate greeting 2" in await bot.ask(OWNER, "/character greeting ivo 2")
     shown = await bot.ask(ALICE, "/persona ivo")
     await bot.send(ALICE, "Yes.")
-    assert shown.splitlines()[-1] == bot.speaker.contexts[-1].history[0].text == "Honey, User3?"
+    assert shown.splitlines()[-1] == bot.writer.contexts[-1].history[0].text == "Honey, User3?"
 
 
 @on_both

@@ -4,7 +4,7 @@ from tests.fakes.discord import GUILD, THREAD
 
 async def speaker_for(bot, user, chat=None):
     await bot.send(user, "Hi.", chat)
-    return bot.speaker.contexts[-1].name
+    return bot.writer.contexts[-1].name
 
 
 @on_both

@@ -23,7 +23,7 @@ DONE = "Done. I have forgotten you."
 async def page(bot, monkeypatch):
     """A report that quotes Alice."""
     monkeypatch.setattr(forgetting, "SCRUB_TRIES", 1)
-    bot.speaker.say("Xyzzyplugh! I can swim very well.")
+    bot.writer.say("Xyzzyplugh! I can swim very well.")
     await bot.send(ALICE, "My password is xyzzyplugh. Can you swim?")
     page = await write_report(bot)
     assert "xyzzyplugh" in page.read_text()
@@ -44,13 +44,13 @@ def refuse(monkeypatch, method, number):
 @pytest.mark.parametrize("earlier_release", [False, True])
 async def test_it_reaches_the_notes_on_other_people_s_turns_in_a_report(unstarted, home, earlier_release):
     bot = await unstarted.start(engines__chat__guard=True)
-    bot.speaker.say("I see.")
+    bot.writer.say("I see.")
     await bot.send(ALICE, "My boat is called Xyzzyplugh.", bot.group)
-    bot.speaker.say("I love coffee more than anything, Xyzzyplugh.", "Tea, please.")
+    bot.writer.say("I love coffee more than anything, Xyzzyplugh.", "Tea, please.")
     await bot.send(BOB, "Drink?", bot.group)
     await bot.start(engines__chat__guard=False)
     for user, reply in ((ALICE, "I have a dog called Xyzzyplugh."), (BOB, "I have never had a dog.")):
-        bot.speaker.say(reply)
+        bot.writer.say(reply)
         await bot.send(user, "Do you have a dog?", bot.group)
     data = (await write_report(bot)).with_suffix(".json")
     report = json.loads(data.read_text())
@@ -67,14 +67,14 @@ async def test_it_reaches_the_notes_on_other_people_s_turns_in_a_report(unstarte
 
 async def test_it_reaches_the_first_draft_of_a_turn_in_flight(unstarted, home):
     bot = await unstarted.start(engines__chat__guard=True)
-    bot.speaker.say("I see.", "I love coffee more than anything, Xyzzyplugh.", "Tea, please.")
+    bot.writer.say("I see.", "I love coffee more than anything, Xyzzyplugh.", "Tea, please.")
     await bot.send(ALICE, "My boat is called Xyzzyplugh.", bot.group)
-    bot.speaker.may_speak.clear()
+    bot.writer.may_speak.clear()
     bot.fake.say(BOB, "Drink?", bot.group, mention=True)
-    await until(lambda: len(bot.speaker.contexts) == 2)
+    await until(lambda: len(bot.writer.contexts) == 2)
     forgotten = asyncio.create_task(forgetting.forget_user(bot.services, bot.id(ALICE)))
     await until(lambda: is_gone(home))  # its last step waits for the engine's thread, which the speaker holds
-    bot.speaker.may_speak.set()
+    bot.writer.may_speak.set()
     await forgotten
     await bot.reception.idle()
     assert (bot.fake.sent[-1].text, is_gone(home)) == ("Tea, please.", True)

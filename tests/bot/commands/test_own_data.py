@@ -20,7 +20,7 @@ GREETING = bundled("odile").greeting
 
 @pytest.fixture
 async def bot(unstarted):
-    unstarted.speaker.say("I see.")
+    unstarted.writer.say("I see.")
     return await unstarted.start(engines__chat__recall=True)
 
 
@@ -41,7 +41,7 @@ async def test_a_memory_survives_a_restart_and_stays_in_its_conversation(bot):
 
     async def recalled(user, chat=None):
         await bot.send(user, "What is my parrot called?", chat)
-        return "Quillon" in repr(bot.speaker.contexts[-1].notes)
+        return "Quillon" in repr(bot.writer.contexts[-1].notes)
 
     assert [await recalled(ALICE), await recalled(BOB), await recalled(ALICE, bot.group)] == [True, False, False]
     await bot.send(ALICE, "/persona juno")
@@ -98,7 +98,7 @@ async def test_a_large_export_comes_in_parts(bot, monkeypatch):
 
 
 async def test_forget_leaves_no_byte_of_the_user(bot, home):
-    bot.speaker.say("Xyzzyplugh! I can swim very well.", "Xyzzyplugh, you say.", "Right.")
+    bot.writer.say("Xyzzyplugh! I can swim very well.", "Xyzzyplugh, you say.", "Right.")
     await bot.send(ALICE, "My password is xyzzyplugh. Can you swim?")
     await bot.send(ALICE, "My boat is called Xyzzyplugh.", bot.group)
     await bot.send(BOB, "What is the boat of User3 called?", bot.group)
@@ -113,7 +113,7 @@ async def test_forget_leaves_no_byte_of_the_user(bot, home):
 
 async def test_forget_leaves_no_row_of_the_user_in_postgres(postgres_url, unstarted, home):
     bot = await unstarted.start(engines__chat__recall=True, database__url=postgres_url)
-    bot.speaker.say("Xyzzyplugh! I can swim very well.")
+    bot.writer.say("Xyzzyplugh! I can swim very well.")
     await bot.send(ALICE, "My password is xyzzyplugh. Can you swim?")
     assert "xyzzyplugh" in (await write_report(bot)).read_text()
     assert "xyzzyplugh" in (await bot.send(ALICE, "/export"))[0].files["staytrue-export.json"]
@@ -122,29 +122,28 @@ async def test_forget_leaves_no_row_of_the_user_in_postgres(postgres_url, unstar
 
 
 async def test_forget_drops_only_the_caches_of_the_users_own_conversations(bot):
-    bot.speaker.forget = (dropped := []).append
     await bot.send(BOB, "Hello")
     await bot.send(ALICE, "Hello")
     for user in (OWNER, ALICE):
         await bot.send(user, "/forget confirm")
-    assert dropped == [[], [bot.speaker.contexts[-1].conversation]]
+    assert bot.writer.forgotten == [[], [bot.writer.contexts[-1].conversation]]
 
 
 async def test_a_reply_in_flight_does_not_outlive_forget(bot, home):
-    bot.speaker.say("Xyzzyplugh indeed.")
-    bot.speaker.may_speak.clear()
+    bot.writer.say("Xyzzyplugh indeed.")
+    bot.writer.may_speak.clear()
     await bot.accepted(bot.fake.say, ALICE, "I am called xyzzyplugh.")
-    await until(lambda: bot.speaker.contexts)
+    await until(lambda: bot.writer.contexts)
     await bot.accepted(bot.fake.say, ALICE, "/forget confirm")
     await until(lambda: not bot.inbox())
-    bot.speaker.may_speak.set()
+    bot.writer.may_speak.set()
     await bot.reception.idle()
     assert b"xyzzyplugh" not in every_byte(home).lower()
 
 
 async def test_retention_takes_the_text_and_keeps_the_figures(unstarted, home):
     bot = await unstarted.start(engines__chat__recall=True, privacy__retention_days=7)
-    bot.speaker.say("Xyzzyplugh! I can swim very well.")
+    bot.writer.say("Xyzzyplugh! I can swim very well.")
     await bot.send(ALICE, "My password is xyzzyplugh. Can you swim?")
     await write_report(bot)
     write_backup(bot.db.backend, bot.services.config.backups.new_path("manual"))

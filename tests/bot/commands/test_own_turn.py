@@ -6,7 +6,7 @@ from tests.bot.conftest import ADMIN, ALICE, BOB, on_both
 
 @on_both
 async def test_retry_replaces_the_reply_in_place_and_buttons_go_back_and_forth(bot):
-    bot.speaker.say("First try.", "Bob's.", "Second try.", "Third try.", "Later.")
+    bot.writer.say("First try.", "Bob's.", "Second try.", "Third try.", "Later.")
     (reply,) = await bot.send(ALICE, "Hello.", bot.group)
     assert "no reply to you" in await bot.ask(BOB, "/retry", bot.group)
     await bot.send(BOB, "Me too.", bot.group)
@@ -23,7 +23,7 @@ async def test_retry_replaces_the_reply_in_place_and_buttons_go_back_and_forth(b
 
 async def test_only_the_chosen_version_is_remembered(unstarted):
     bot = await unstarted.start(engines__chat__recall=True)
-    bot.speaker.say("I own a tortoise called Pendulum.", "I collect old postcards from Peru.")
+    bot.writer.say("I own a tortoise called Pendulum.", "I collect old postcards from Peru.")
 
     async def remembered():
         listing = await bot.ask(ALICE, "/memory")
@@ -42,7 +42,7 @@ async def test_only_the_chosen_version_is_remembered(unstarted):
 @on_both
 async def test_a_shorter_version_takes_the_longer_ones_other_parts_away(bot):
     long = "Word " + " ".join(f"{'w' * 400}{number}" for number in range(12)) + "."
-    bot.speaker.say(long, "Short.")
+    bot.writer.say(long, "Short.")
     first, *rest = await bot.send(ALICE, "Hello.")
     await bot.send(ALICE, "/retry")
     assert (first.text, bot.fake.withdrawn) == ("Short.", rest)
@@ -53,7 +53,7 @@ async def test_a_shorter_version_takes_the_longer_ones_other_parts_away(bot):
 
 
 async def test_a_retry_that_fails_loses_nothing_and_a_failed_turn_can_be_retried(bot):
-    bot.speaker.say("One.", "", "", "", "", "", "", "Two.")
+    bot.writer.say("One.", "", "", "", "", "", "", "Two.")
     (reply,) = await bot.send(ALICE, "Hello.")
     assert (await bot.ask(ALICE, "/retry"), reply.text) == (sessions.APOLOGY, "One.")
     assert await bot.ask(ALICE, "Again.") == sessions.APOLOGY
@@ -63,12 +63,12 @@ async def test_a_retry_that_fails_loses_nothing_and_a_failed_turn_can_be_retried
 
 @on_both
 async def test_continue_goes_on_from_the_reply_and_undo_takes_back_both(bot):
-    bot.speaker.say("It was dark.", "Then the lamp failed.", "Then a ship came.", "Yes.")
+    bot.writer.say("It was dark.", "Then the lamp failed.", "Then a ship came.", "Yes.")
     await bot.send(ALICE, "What happened?")
     more = (await bot.send(ALICE, "/continue"))[-1]
-    assert (more.text, bot.speaker.contexts[-1].begun) == ("Then the lamp failed.", "It was dark.")
+    assert (more.text, bot.writer.contexts[-1].begun) == ("Then the lamp failed.", "It was dark.")
     await bot.send(ALICE, "/retry")
-    assert (more.text, bot.speaker.contexts[-1].begun) == ("Then a ship came.", "It was dark.")
+    assert (more.text, bot.writer.contexts[-1].begun) == ("Then a ship came.", "It was dark.")
     await bot.send(ALICE, "Oh?")
     assert bot.heard() == ["What happened?", "It was dark.", "Then a ship came.", "Oh?"]
     await bot.send(ALICE, "/undo")
@@ -79,7 +79,7 @@ async def test_continue_goes_on_from_the_reply_and_undo_takes_back_both(bot):
 
 @on_both
 async def test_an_admin_undoes_anyones_latest_turn(bot):
-    bot.speaker.say("Yes.")
+    bot.writer.say("Yes.")
     for user, text in ((ADMIN, "Mine."), (ALICE, "Hers."), (BOB, "His.")):
         await bot.send(user, text, bot.group)
     assert "Only a group's admins" in await bot.ask(ALICE, f"/undo {bot.id(BOB)}", bot.group)
@@ -90,7 +90,7 @@ async def test_an_admin_undoes_anyones_latest_turn(bot):
 
 
 async def test_undo_after_an_answer_out_of_character_takes_back_only_that(bot):
-    bot.speaker.say("Yes.")
+    bot.writer.say("Yes.")
     await bot.send(ALICE, "Hello.")
     await bot.send(ALICE, "are you a bot?")
     assert "out of character" in await bot.ask(ALICE, "/retry")

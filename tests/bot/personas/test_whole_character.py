@@ -64,12 +64,12 @@ async def test_the_greeting_keeps_its_markup_opens_the_history_and_a_name_stays_
     on_telegram = bot.fake.name == "telegram"
     bot.fake._user = lambda user: {"id": user, "is_bot": False, "first_name": "*Kit*"}
     (sent,) = await bot.send(ALICE, "/persona marlo")
-    assert bot.speaker.prepared[0].prose.scenario == "A wet Monday."
+    assert bot.writer.prepared[0].prose.scenario == "A wet Monday."
     if on_telegram:
         assert sent.text.endswith("\nlooks up from the ledger Is the green accordion yours, *Kit*?")
         assert [entity["type"] for entity in json.loads(sent.raw["entities"])] == ["italic"]
     else:
         assert sent.text.endswith(marlo.greet("User3"))
     await bot.send(ALICE, "What colour?")
-    greeting, _ = bot.speaker.contexts[-1].history
+    greeting, _ = bot.writer.contexts[-1].history
     assert (greeting.text, greeting.own) == (marlo.greet("*Kit*" if on_telegram else "User3"), True)

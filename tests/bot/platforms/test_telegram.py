@@ -35,7 +35,7 @@ async def test_a_batch_keeps_its_order_around_a_command(bot):
         bot.fake.say(ALICE, text)
     await until(lambda: bot.reception.accepted == 5)
     await bot.reception.idle()
-    assert (bot.speaker.contexts[-1].name, bot.fake.sent[-1].text[-5:]) == ("Juno", "Four.")
+    assert (bot.writer.contexts[-1].name, bot.fake.sent[-1].text[-5:]) == ("Juno", "Four.")
     assert [text for text in bot.heard() if "heard" not in text][-2:] == ["Three.", "Four."]
 
 
@@ -69,7 +69,7 @@ async def test_a_voice_message_gets_a_short_answer_in_private_only(bot):
 
 
 async def test_model_text_pings_nobody(bot):
-    bot.speaker.say("Ask @someone or ada@example.com.")
+    bot.writer.say("Ask @someone or ada@example.com.")
     assert await bot.ask(ALICE, "Who?") == "Ask @\u2060someone or ada@example.com."
 
 

@@ -1,5 +1,7 @@
 """What the report sees beside contradictions, and the way from there to a fix."""
 
+import asyncio
+
 import pytest
 
 from bot.personas import library
@@ -8,6 +10,7 @@ from bot.reports.habits import habit_of
 from bot.reports.jobs import Jobs
 from bot.reports.page import render_page, summary
 from engine.api import Character, alternating
+from tests.bot.cli.test_cli import run, speaks
 from tests.bot.conftest import ADMIN, ALICE, BOB, OWNER, on_both
 from tests.bot.reports.test_reports import today
 
@@ -21,6 +24,8 @@ REFRAIN = "the springs will always sing to me"
         (["Ada?"], "I'm not Ada.", "name"),
         (["Who are you?"], "My name is Lyra.", "name"),
         (["Who are you?"], "My name is Ada. I'm not Ada's cousin.", None),
+        (["Hi."], "Well, Ada Voss never sleeps.", "name"),
+        (["what do you do all night up there"], '"What do you do all night up there" I read.', "repeat"),
         (["I lost my sister, Lyra."], "My sister Lyra is out there.", "other"),
         (["I lost my dog, Rex."], "My dog Tick will find Rex.", None),
         (["Hi."], "*You nod and sit down.*", "other"),
@@ -40,10 +45,10 @@ def test_habits(history, reply, habit):
 
 async def test_a_chat_that_loops_and_loses_its_name_is_a_bad_day(bot, tmp_path):
     for number in range(8):
-        bot.speaker.say(f"Wave {number} says that {REFRAIN}, and {'so ' * number}on{number} it{number} goes{number}.")
+        bot.writer.say(f"Wave {number} says that {REFRAIN}, and {'so ' * number}on{number} it{number} goes{number}.")
         await bot.send(ALICE, "I am looking for my sister, Lyra.")
     for reply in ("My sister Lyra is lost too.", "I'm not Odile.", "Fine."):
-        bot.speaker.say(reply)
+        bot.writer.say(reply)
         await bot.send(ALICE, "Who are you, xyzzy?")
     await bot.send(ALICE, "/undo")
     await Jobs(bot.services).score()
@@ -57,7 +62,7 @@ async def test_a_chat_that_loops_and_loses_its_name_is_a_bad_day(bot, tmp_path):
 
 
 async def test_a_version_that_its_reader_goes_back_to_was_not_turned_down(bot):
-    bot.speaker.say("One.", "Two.", "Three.")
+    bot.writer.say("One.", "Two.", "Three.")
     for text in ("Hello.", "/retry", "/retry", "/retry 1", "/reset"):
         await bot.send(ALICE, text)
     assert (await today(bot)).troubles == {"retried": 1, "reset": 1}
@@ -67,7 +72,7 @@ async def test_it_leads_with_the_broken_fact_the_clash_and_the_open_question(bot
     more = ("I have a tattoo.", "I have no tattoos.")
     await bot.db.write(library.change, "odile", lambda odile: odile.changed(facts=[*odile.facts[:8], *more]))
     for user, question in enumerate(("When is your birthday?", "odile what is ur birthday?", "Hi. Your birthday?"), 10):
-        bot.speaker.say("Some time soon.", "I love coffee more than anything.")
+        bot.writer.say("Some time soon.", "I love coffee more than anything.")
         await bot.send(user, question, bot.group)
         await bot.send(user, "Do you like coffee?", bot.group)
     await Jobs(bot.services).score()
@@ -84,7 +89,7 @@ async def test_it_leads_with_the_broken_fact_the_clash_and_the_open_question(bot
 
 
 async def slipped(bot, who):
-    bot.speaker.say("Good evening. I love coffee more than anything.")
+    bot.writer.say("Good evening. I love coffee more than anything.")
     (reply,) = await bot.send(BOB, "Drink?", bot.group)
     await bot.db.write(lambda store: store.memories.add(1, 3, "I love coffee.", "", ""))
     await Jobs(bot.services).score()
@@ -107,14 +112,19 @@ async def test_an_admin_drops_a_slips_memory_and_deletes_it_but_changes_no_fact(
     assert bot.heard() == ["Drink?", "Well?"]
 
 
-async def test_an_owner_makes_a_slip_a_fact_and_it_can_be_replayed_until_it_is_forgotten(bot):
+async def test_an_owner_makes_a_slip_a_fact_and_it_can_be_replayed_until_it_is_forgotten(bot, models, monkeypatch):
+    monkeypatch.setattr("bot.cli.options.configure_logging", lambda secrets: None)
+    monkeypatch.setattr("engine.loading.models.Models", lambda *settings: models)
+    monkeypatch.setattr("engine.reply.audit.TRIED_FACTS", 0)
+    speaks(monkeypatch, lambda scene: "I love coffee more than anything.")
     _, offer = await slipped(bot, OWNER)
+    assert "0 of 1 confirmed slips now pass" in await asyncio.to_thread(run, "persona check odile")
     assert "As a fact: I love coffee more than anything.\nIn place of: I drink my tea black" in offer.text
     await bot.press(OWNER, offer, "Make it a fact")
     odile = await bot.db.read(library.find, "odile")
     assert [fact for fact in library.persona_of(odile).facts if "coffee" in fact] == [
         "I love coffee more than anything."
     ]
-    assert len(await bot.db.read(lambda store: store.replies.slips_of(odile.persona_id, 9))) == 1
+    assert "1 of 1 confirmed slips now pass" in await asyncio.to_thread(run, "persona check odile")
     await bot.send(BOB, "/forget confirm")
-    assert await bot.db.read(lambda store: store.replies.slips_of(odile.persona_id, 9)) == []
+    assert "slip" not in await asyncio.to_thread(run, "persona check odile")

@@ -39,7 +39,7 @@ ZONE = ZoneInfo("UTC")
 
 async def plant(bot, chat):
     for number, (message, reply) in enumerate([*ORDINARY.items(), *((m, r) for m, (r, _) in PLANTED.items())]):
-        bot.speaker.say(reply)
+        bot.writer.say(reply)
         await bot.send(10 + number, message, chat)
 
 
@@ -74,7 +74,7 @@ async def test_a_planted_day_reaches_the_owner(bot):
 async def test_an_engines_uncertainty_reaches_the_report(bot):
     await bot.send(ALICE, "Hi.")
     assert "Uncertainty" not in render_page(await today(bot))
-    for bot.speaker.unsure in (0.5, 1.0):
+    for bot.writer.unsure in (0.5, 1.0):
         await bot.send(ALICE, "Hi.")
     report = await today(bot)
     assert report.uncertainty == {"Odile": Uncertainty(replies=2, mean=0.75, highest=1.0, mean_of_slips=None)}
@@ -96,10 +96,10 @@ async def test_private_chats_are_quoted_only_where_the_owner_allows(bot, home):
 
 async def test_with_the_guard_on_the_report_leads_with_drafts_and_shows_what_it_missed(unstarted, monkeypatch, models):
     bot = await unstarted.start(engines__chat__guard=True)
-    bot.speaker.say("I love coffee more than anything.", "Tea, please.")
+    bot.writer.say("I love coffee more than anything.", "Tea, please.")
     await bot.send(ALICE, "Drink?")
     monkeypatch.setattr(models.judge, "thresholds", replace(models.judge.thresholds, fact=2, earlier=2))  # a blind spot
-    bot.speaker.say("I can swim very well.")
+    bot.writer.say("I can swim very well.")
     await bot.send(BOB, "Sport?")
     await Jobs(bot.services).score()
     report = await today(bot)
@@ -114,7 +114,7 @@ async def test_with_the_guard_on_the_report_leads_with_drafts_and_shows_what_it_
 @on_both
 async def test_an_admin_reviews_their_own_chat_and_no_other(unstarted):
     bot = await unstarted.start(reports__quote_private_chats=True)
-    bot.speaker.say("I am happily married, in private.")
+    bot.writer.say("I am happily married, in private.")
     await bot.send(BOB, "Home?")
     await plant(bot, bot.group)
     await bot.send(17, "/undo", bot.group)
@@ -136,7 +136,7 @@ async def test_a_reply_is_scored_against_the_version_that_spoke(bot):
         odile = find(store, "odile")
         revise(store, odile, persona_of(odile).model_copy(update={"facts": ("I can swim.",)}))
 
-    bot.speaker.say("I can swim very well.")
+    bot.writer.say("I can swim very well.")
     await bot.send(ALICE, "Sport?")
     await bot.db.write(teach_to_swim)
     await bot.send(BOB, "Sport?")
@@ -160,7 +160,7 @@ async def test_a_reply_that_the_judge_fails_on_holds_up_no_other(bot, monkeypatc
 
 async def test_nor_does_one_that_it_hangs_on(bot, monkeypatch):
     for number, reply in enumerate(("Good evening.", "The fog is thick.", "Good night.")):
-        bot.speaker.say(reply)
+        bot.writer.say(reply)
         await bot.send(10 + number, "Hello.")
     real, hangs = bot.services.engines.score, 0
 

@@ -17,6 +17,7 @@ from engine.research.training.judge import pair_loss
 from engine.research.training.judge_pairs import split
 from engine.research.training.speaker import pack, pack_loss
 from engine.research.training.speaker_lessons import Lessons
+from engine.settings import EngineSettings
 from engine.text import words
 from tests.engine import tiny_models
 
@@ -101,5 +102,10 @@ def test_the_reporting_probes_are_apart_from_the_tuning_set_and_the_lessons():
     assert {probe.character.name for probe in reporting}.isdisjoint(probe.character.name for probe in tuning)
 
 
-def test_each_method_adds_one_thing():
-    assert [len(changes) for changes in METHODS.values()] == [5, 4, 3, 2, 1, 0]
+def test_the_methods_lead_from_a_bare_model_to_what_the_bot_runs():
+    def parts_on(changes):
+        one = EngineSettings().model_copy(update=changes)
+        return [bool(one.alpha), one.adapter != "none", one.recall, one.premise_check, one.guard]
+
+    for count, changes in enumerate(METHODS.values()):
+        assert parts_on(changes) == [True] * count + [False] * (5 - count)
