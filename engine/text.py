@@ -15,6 +15,7 @@ _BREAK = re.compile(r"(?<=[.!?…]) +|(?<=[.!?…][\"”)*]) +|(?<=[.!?…][\"�
 _AROUND_A_STOP = 24  # characters
 # The splitter knows these as Oklahoma, Maine and the like.
 _WORDS_IN_A_CHAT = {"no.", "ok.", "oh.", "hi.", "me.", "may.", "miss.", "i.", "ill.", "wash.", "art."}
+_TITLES = {"mr.", "mrs.", "ms.", "dr.", "st.", "prof."}  # it would end a sentence within "Dr. Who"
 _WORD = re.compile(r"\w+")
 _END = re.compile(r"[.!?…。！？][\"”')*]*$")
 _MARK = re.compile(r'\*\*|[*"“”]')
@@ -42,11 +43,10 @@ def sentences(text: str) -> list[str]:
 def _is_abbreviation(text: str, space: re.Match[str]) -> bool:
     start, end = space.span()
     last = re.search(r"[^\W\d][\w.]*(?<!\.)\.$", text[max(0, start - _AROUND_A_STOP) : start])
-    following = re.match(r"\w+", text[end : end + _AROUND_A_STOP])
+    following = re.match(r"[\"“*(]*(\w+)", text[end : end + _AROUND_A_STOP])
     if not (last and following) or space[0] == "\n" or last[0].lower() in _WORDS_IN_A_CHAT:
         return False
-    # After what may be a title, any word may be a name, or the start of one that is still being written.
-    return len(segment("en", f"and {last[0]} {'Hale' if last[0].istitle() else following[0]}")) == 1
+    return last[0].lower() in _TITLES or len(segment("en", f"and {last[0]} {following[1]}")) == 1
 
 
 def sentence_spans(text: str) -> list[tuple[int, int]]:

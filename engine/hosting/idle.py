@@ -20,6 +20,10 @@ class IdleWork:
     def is_left(self) -> bool:
         return bool(self._steps)
 
+    @property
+    def is_going(self) -> bool:
+        return self._is_going
+
     def add(self, conversation: int, steps: Iterator[None]) -> None:
         self._worker.start(self._add, conversation, steps)
 

@@ -83,7 +83,7 @@ class LocalEngines:
     async def reply(self, request: ReplyRequest, show: Show | None = None) -> Reply:
         if self._live_turns >= self._settings.queue_turns:
             raise BusyError("Too many turns are waiting.")
-        if not self._live_turns:
+        if not self._is_busy:
             self._busy_since = time.monotonic()
         self._live_turns += 1
         forgettings = self._forgettings
@@ -112,14 +112,20 @@ class LocalEngines:
         return await read_facts(character, await self.writer(name), self.models, self.worker, self._give_way)
 
     async def score(self, requests: Sequence[ScoreRequest]) -> list[Score | None]:
+        forgettings = self._forgettings
         if requests and not self._can_score:
             await asyncio.to_thread(await self.worker.run(lambda: self.models.download_for_scoring))
             await self._give_way()
             await self.worker.run(self._load_scorer)
-        return [await self.worker.run_steps(self._scoring(request), self._give_way) for request in requests]
+        try:
+            return [await self.worker.run_steps(self._scoring(request), self._give_way) for request in requests]
+        finally:
+            if requests and forgettings != self._forgettings:  # later steps may have cached what was forgotten
+                self.worker.start(self.models.forget, ())
 
     async def judge_version(self) -> str:
-        return await asyncio.to_thread(judge_version, judge_folder(self._settings.judge), self._large_folder)
+        folder = judge_folder(self._settings.judge)
+        return await asyncio.to_thread(judge_version, folder, self._large_folder, self._settings.reader)
 
     async def forget(self, conversations: Sequence[int] | None = None) -> None:
         self._forgettings += 1
@@ -138,9 +144,13 @@ class LocalEngines:
 
         return await Responder(request, self._engines[request.engine], writer, self.models, self.worker, show).reply()
 
+    @property
+    def _is_busy(self) -> bool:
+        return bool(self._live_turns or self._idle.is_going)
+
     async def _give_way(self, worked_seconds: float = PATIENCE_SECONDS * SHARE_OF_TIME) -> None:
         due = time.monotonic() + worked_seconds / SHARE_OF_TIME
-        while self._live_turns or self.reads_ahead:
+        while self._is_busy:
             if time.monotonic() >= max(due, self._busy_since + PATIENCE_SECONDS):
                 return
             await asyncio.sleep(LOOK_SECONDS)

@@ -18,7 +18,7 @@ MODEL_FILE = "model.txt"  # a large judge's: the name of the model that its adap
 # The default engine and the large judge together. Memory that is free would give two processes different judges.
 LARGE_BYTES = 7.5e9
 # Raise it when a change to the code changes scores.
-RULES = 2
+RULES = 3
 
 
 @dataclass(frozen=True)
@@ -62,8 +62,9 @@ def large_model(folder: Path) -> str:
         ) from error
 
 
-def judge_version(folder: Path, large: Path | None = None) -> str:
-    digest = hashlib.sha256(large_model(large).encode() if large else b"")
+def judge_version(folder: Path, large: Path | None = None, reader: str = "") -> str:
+    """`reader` is the setting. It bears only on a large judge's scores."""
+    digest = hashlib.sha256(f"{large_model(large)} {reader}".encode() if large else b"")
     for one in filter(None, (folder, large)):
         try:
             digest.update((one / ADAPTER_FILE).read_bytes())

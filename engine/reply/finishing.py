@@ -25,6 +25,8 @@ _NEVER_LAST = r"a|an|the|and|or|but|because|my|your|our|their"
 _SELDOM_LAST = r"if|when|while|as|than|which|whose|of|to|with|from|into|for|at|i|she|he|we|they|is|are|was|were|very"
 _UNENDED = re.compile(rf"\b(?:{_NEVER_LAST})$", re.IGNORECASE)
 _DANGLING = re.compile(rf"(?:[ ,;]+(?:{_NEVER_LAST}|{_SELDOM_LAST})){{1,6}}$", re.IGNORECASE)
+# As in "Ada here.", or "Hope you slept well."
+_NOT_ITS_DOING = r"(?:here|speaking|is my name|(?:the|my) name|you|your|so|it|that|the|we)\b"
 _I, _SHE_OR_HE = re.compile(r"\b(?:I|[Mm]y)\b"), re.compile(r"(?:\*|[.!?] )(?:She|He|Her|His) ")
 _ENDS_ANYWAY = regex.compile(
     r"(?:[*~)\"”]|\p{Extended_Pictographic}\p{Grapheme_Extend}*|\p{Emoji_Modifier}|[:;]-?[DP])$"
@@ -66,7 +68,7 @@ def ended(text: str, *, cut_off: bool) -> str:
 
 def narrates_itself(character: Character, sentence: str) -> bool:
     """Among lines that bear names, a small model slips into "Odile hates coffee". A role-play card may narrate."""
-    as_subject = rf"(?:^|, |\b(?:and|but) ){re.escape(character.name)}(?:['’]s)? [a-z]"
+    as_subject = rf"(?:^|, |\b(?:and|but) ){re.escape(character.name)}(?:['’]s)? (?!{_NOT_ITS_DOING})[a-z]"
     return not character.prose.role_play and bool(re.search(as_subject, without_actions(sentence)))
 
 

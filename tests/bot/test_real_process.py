@@ -16,6 +16,8 @@ from tests.conftest import SMALL_MODEL
 from tests.fakes import discord, telegram
 from tests.fakes.server import until
 
+pytestmark = pytest.mark.slow
+
 OWNER, STRANGER = 1, 3
 
 

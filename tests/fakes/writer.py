@@ -36,7 +36,7 @@ class Scripted:
 
 
 class ScriptedWriter(Scripted):
-    worker = None
+    worker = sure = None
     fails = False  # at its next word
 
     def __init__(self, script=echo):
@@ -52,8 +52,8 @@ class ScriptedWriter(Scripted):
                 await self.worker.run(self.pause)
             else:
                 said.append(word)
-                yield Draft(" ".join(said), uncertainty=self.unsure)
-        yield Draft(" ".join(said), ended=True, uncertainty=self.unsure)
+                yield Draft(" ".join(said), confidence=self.sure, uncertainty=self.unsure)
+        yield Draft(" ".join(said), ended=True, confidence=self.sure, uncertainty=self.unsure)
 
     async def answer(self, instruction, text, tokens):
         return " ".join(await self.worker.run(self.words_for, task(instruction, text)))

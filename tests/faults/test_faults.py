@@ -1,6 +1,7 @@
 """The real process under faults. benchmarks/faults.py runs the first of these at full length."""
 
 import aiohttp
+import pytest
 
 from bot.app import FREE_SHORT_RUNS
 from bot.chat.sessions import APOLOGY
@@ -9,6 +10,8 @@ from tests.fakes.telegram import FakeTelegram
 from tests.faults.harness import Harness
 from tests.faults.process import BotProcess
 from tests.postgres import free_port
+
+pytestmark = pytest.mark.slow
 
 OWNER, ALICE, BOB = 1, 3, 4
 

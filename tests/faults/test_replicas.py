@@ -4,8 +4,12 @@ import subprocess
 import sys
 from importlib.util import find_spec
 
+import pytest
+
 from engine.loading.hub import locate
 from tests.conftest import ROOT, SMALL_MODEL, missing
+
+pytestmark = pytest.mark.slow
 
 # With a process namespace too, so that nothing of Ray's outlives the test.
 ISOLATED = [

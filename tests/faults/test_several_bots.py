@@ -3,10 +3,14 @@
 import asyncio
 import re
 
+import pytest
+
 from tests.fakes.discord import CHANNEL, FakeDiscord
 from tests.fakes.server import until
 from tests.fakes.telegram import FakeTelegram
 from tests.faults.process import BotProcess
+
+pytestmark = pytest.mark.slow
 
 OWNER = 1
 USERS = range(10, 40)

@@ -158,6 +158,7 @@ def test_doctor_gets_a_real_reply_or_says_why_not(monkeypatch):
     assert "secret" not in output
 
 
+@pytest.mark.slow
 def test_doctor_compares_the_device_with_float32(monkeypatch):
     output = run("doctor --engine blender --compare")
     assert re.findall(r"(ok|problem) +Against the CPU: .*?(judge|reader|losses|KL|step)", output) == [
@@ -189,6 +190,7 @@ def test_judge_scores_a_log_and_names_a_bad_line():
     assert 'line 2: "reply" is missing' in run("judge -", lines[0] + '\n{"persona": [], "history": []}', fails=True)
 
 
+@pytest.mark.slow
 def test_a_trained_judge_is_written_whole_and_the_shipped_one_is_measured(data):
     from engine.judge.version import SHIPPED, judge_version
 
@@ -200,6 +202,7 @@ def test_a_trained_judge_is_written_whole_and_the_shipped_one_is_measured(data):
     assert honest["high"] < caught["low"]
 
 
+@pytest.mark.slow
 def test_a_trained_large_judge_gives_the_scores_and_a_version_of_its_own(data, monkeypatch):
     monkeypatch.setattr("engine.loading.models.Models", Models)
     run(f"train judge --data {data} --limit 12 --large {GENERAL_MODEL} --out large")
@@ -225,6 +228,7 @@ def test_drafts_are_judged_against_their_labels():
     assert (real["value"], real["count"], caught["value"], caught["count"]) == (100, 1, 50, 2)
 
 
+@pytest.mark.slow
 def test_a_trained_speaker_is_probed(monkeypatch):
     run("train speaker --limit 6 --out speaker")
     monkeypatch.setenv("STAYTRUE_ENGINES__CHAT__ADAPTER", "speaker/adapter.safetensors")
@@ -237,6 +241,7 @@ def test_a_trained_speaker_is_probed(monkeypatch):
     assert json.loads(run(line)) == table
 
 
+@pytest.mark.slow
 def test_company_is_played_shuffled_labelled_and_read_back(data, monkeypatch):
     line = f"eval company --set tuning --limit 6 --guard-off --data {data} --json --out company"
     counted = json.loads(run(line))
@@ -256,6 +261,7 @@ def test_company_is_played_shuffled_labelled_and_read_back(data, monkeypatch):
     assert table["staytrue"][0]["value"] == 0 < table["plain prompt"][0]["value"]
 
 
+@pytest.mark.slow
 def test_casual_probes_are_marked_by_their_labels():
     line = "eval probes --set casual-tuning --limit 3 --json --out probes"
     run(line)
@@ -265,6 +271,7 @@ def test_casual_probes_are_marked_by_their_labels():
     assert sum(one["count"] * one["value"] / 100 for one in failures) == len(rows) == 3
 
 
+@pytest.mark.slow
 def test_the_shipped_reader_beats_a_barely_trained_one(monkeypatch):
     shipped = json.loads(run("eval reader --set tuning --limit 112 --json"))["reader"]
     run("train reader --limit 20 --out reader")

@@ -13,6 +13,8 @@ from tests.bot.cli.test_cli import run, small_and_quick  # noqa: F401
 from tests.engine import tiny_models
 from tests.engine.research.test_evaluation import EMPATHETIC, INSTANCE, served  # noqa: F401
 
+pytestmark = pytest.mark.slow
+
 JOBS = ("nurse", "pilot", "baker", "farmer")
 CONVAI2 = "".join(f"1 your persona: i am a {job}.\n2 hi\they\n3 your job ?\ti am a {job} .\n" for job in JOBS)
 

@@ -71,10 +71,11 @@ async def test_memories_are_shown_in_private_and_only_their_author_deletes_them(
 
 
 async def test_why_shows_what_was_recalled(bot):
+    bot.writer.sure = 0.75
     await bot.send(ALICE, "What is your cat called?")
     why = await bot.ask(ALICE, "/why")
     assert "Admiral" in why
-    assert "50% sure" in why  # the script speaks alike in both worlds
+    assert "75% sure" in why
 
 
 @on_both

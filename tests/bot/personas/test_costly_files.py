@@ -21,6 +21,8 @@ from bot.errors import UserError
 from bot.personas.files import read_path, write_json
 from engine.api import Turn
 
+pytestmark = pytest.mark.slow
+
 for kind, cap in (
     (resource.RLIMIT_AS, psutil.Process().memory_info().vms + 200 * 2**20),
     (resource.RLIMIT_CPU, int(time.process_time()) + 4),

@@ -24,6 +24,7 @@ REFRAIN = "the springs will always sing to me"
         (["Ada?"], "I'm not Ada.", "name"),
         (["Who are you?"], "My name is Lyra.", "name"),
         (["Who are you?"], "My name is Ada. I'm not Ada's cousin.", None),
+        (["Hi."], "Hi, Ada Voss here. Ada Voss is my name.", None),
         (["Hi."], "Well, Ada Voss never sleeps.", "name"),
         (["what do you do all night up there"], '"What do you do all night up there" I read.', "repeat"),
         (["I lost my sister, Lyra."], "My sister Lyra is out there.", "other"),

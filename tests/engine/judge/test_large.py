@@ -45,6 +45,7 @@ def test_a_large_judge_that_will_not_download_names_the_way_out(tmp_path):
         Models(HostSettings(), tmp_path).download_for_scoring()
 
 
+@pytest.mark.slow
 def test_the_shipped_one_sees_slips_that_no_statement_shows(models):
     large = Scorer(
         models.judge, models.general, LargeJudge.load(SHIPPED_LARGE, models.judge, models.reader, models.placement)
@@ -74,3 +75,13 @@ async def test_scoring_stops_between_two_steps_while_a_turn_is_live(models, monk
     await engines.reply(ReplyRequest("chat", Character("Ada", FACTS), (Turn("Hi."),)))
     await scoring
     assert events[events.index("token") :] == ["token"] * 3
+
+
+async def test_what_is_scored_after_a_forget_is_not_kept(models):
+    engines = LocalEngines(HostSettings(), {})
+    engines.models = models
+    scoring = asyncio.create_task(engines.score([ScoreRequest(FACTS, (), "I own a xyzzy.")]))
+    await asyncio.sleep(0)
+    await engines.forget([1])
+    await scoring
+    assert "xyzzy" not in await engines.worker.run(lambda: str([*models.embedder._cache]))

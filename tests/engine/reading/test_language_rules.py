@@ -35,6 +35,7 @@ def test_claims(asked, turn, statements):
     [
         ["Prof. Hale came at 5 p.m. today."],
         ["Capt. Okafor left at 5 p.m.", "Then it rained."],
+        ["His name is Ken.", "What about you?", 'Ask Dr. "Bones" Hale.'],
         ["No.", "Tell me.", "I may.", "ok.", "fine"],
         ['"Stay.', 'Sit down."', "*She nods.", "He sits.*"],
     ],

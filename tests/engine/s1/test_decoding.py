@@ -73,6 +73,7 @@ def naive(logits, speaker, history, settings):
         ("blender", tiny_models.blender_large),
     ],
 )
+@pytest.mark.slow
 async def test_batched_and_cached_equals_naive(kind, model, tmp_path, monkeypatch):
     monkeypatch.setattr("engine.s1.decoding.WIND_DOWN_SHARE", 1)
     name = model if isinstance(model, str) else model(tmp_path)
@@ -100,6 +101,7 @@ async def test_batched_and_cached_equals_naive(kind, model, tmp_path, monkeypatc
 
 
 @torch.inference_mode()
+@pytest.mark.slow
 def test_the_8_bit_path_is_close_to_fp32_whether_cold_cached_batched_or_evicted():
     settings = EngineSettings(model=SMALL_MODEL, worlds=3)
     fast = load_speaker(settings, HostSettings(cache_megabytes=2), EXACT)
@@ -138,6 +140,7 @@ def test_the_8_bit_path_is_close_to_fp32_whether_cold_cached_batched_or_evicted(
     ],
 )
 @torch.inference_mode()
+@pytest.mark.slow
 def test_the_graph_follows_each_family(config, extra, tmp_path):
     name = tiny_models.causal(
         tmp_path / "model", config, initializer_range=0.1, hidden_size=128, intermediate_size=96, **extra
@@ -146,6 +149,7 @@ def test_the_graph_follows_each_family(config, extra, tmp_path):
 
 
 @torch.inference_mode()
+@pytest.mark.slow
 def test_four_bits_stay_near_a_real_model(tmp_path):
     assert divergence_of_graph(SMALL_MODEL, 4, tmp_path) < 0.35  # so small a model suffers most
 

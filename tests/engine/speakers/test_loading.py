@@ -167,6 +167,7 @@ for find, name in ((locate, "a/gated"), (locate_gguf, "a/open/q5.gguf")):
     assert ("is gated" in gated, "HF_TOKEN" in gated, 'no file "q5.gguf"' in absent) == (True, True, True)
 
 
+@pytest.mark.slow
 def test_a_personas_prompt_is_read_from_disk_at_the_next_start(tmp_path, monkeypatch):
     monkeypatch.setattr(onnx_conversion, "user_cache_path", lambda *_, **__: tmp_path / "cache")
     model, scene = tiny_models.causal(tmp_path / "model", LlamaConfig, hidden_size=64), Scene("Ada", ("I hum.",), ())

@@ -20,6 +20,8 @@ from engine.speakers import load_speaker
 from tests.conftest import SMALL_MODEL, missing
 from tests.engine.gguf_files import write_gguf
 
+pytestmark = pytest.mark.slow
+
 ADA = Character("Ada", ("I restore old clocks.", "I have a greyhound called Tick."))
 ASKED = ReplyRequest("own", ADA, (Turn("Mind the springs.", own=True), Turn("What is your dog called?")))
 CPU = Placement("cpu", torch.float32)
