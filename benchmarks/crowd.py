@@ -12,6 +12,7 @@ import click
 from benchmarks.measuring import peak_gigabytes, spread
 from benchmarks.workload import ODILE, Chat, new_engine
 from engine.api import ScoreRequest
+from engine.settings import HostSettings
 
 TOGETHER = 8
 
@@ -30,7 +31,7 @@ def first_reply_seconds() -> float:
 
 
 async def crowd(count: int) -> None:
-    engine, _ = new_engine()
+    engine, _ = new_engine(HostSettings(large_judge="never"))
     chats = [Chat(engine, number) for number in range(count)]
     await engine.score([ScoreRequest(ODILE.facts, chats[0].request.history, "I keep the lighthouse.")])
     await asyncio.gather(*(chat.turn() for chat in chats))

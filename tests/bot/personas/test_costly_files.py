@@ -13,6 +13,8 @@ from PIL import Image
 from tests.bot.personas.test_files import FIELDS, TOML, V2, charx
 from tests.conftest import ROOT
 
+pytestmark = pytest.mark.slow
+
 READ_UNDER_CAPS = """
 import resource, sys, time
 from pathlib import Path
@@ -20,8 +22,6 @@ import psutil
 from bot.errors import UserError
 from bot.personas.files import read_path, write_json
 from engine.api import Turn
-
-pytestmark = pytest.mark.slow
 
 for kind, cap in (
     (resource.RLIMIT_AS, psutil.Process().memory_info().vms + 200 * 2**20),
