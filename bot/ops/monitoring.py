@@ -26,8 +26,9 @@ async def monitored(services: Services) -> AsyncIterator[None]:
 
     async def metrics(_request: web.Request) -> web.Response:
         health, shown = services.health, services.health.metrics
-        shown.waiting.set(await services.db.read(lambda store: store.inbox.waiting_turns()))
-        shown.undelivered.set(len(await services.db.read(lambda store: store.outbox.chats())))
+        waiting, chats = await services.db.read(lambda store: (store.inbox.waiting_turns(), store.outbox.chats()))
+        shown.waiting.set(waiting)
+        shown.undelivered.set(len(chats))
         for part in (*services.platforms, ENGINE, DATABASE, INBOX, OUTBOX):
             shown.up.labels(part).set(health.ready and part not in health.outages)
         return web.Response(body=generate_latest(shown.registry), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})

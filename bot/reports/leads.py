@@ -23,10 +23,7 @@ CLASH_WEIGHT = 5  # as much as this many bad replies, since the guard enforces b
 _TURNED_DOWN = "Read what people turned down, and add an example of what they wanted."
 # What was seen, and what to do about it.
 TROUBLES = {
-    "name": (
-        "lost track of who it is",
-        "Make its first fact say its name, and /reset the chat.",
-    ),
+    "name": ("lost track of who it is", "Make its first fact say its name, and /reset the chat."),
     "other": (
         "spoke or acted for someone else",
         "Give it examples in which it answers only for itself, or try a larger model.",

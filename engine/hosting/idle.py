@@ -14,15 +14,11 @@ class IdleWork:
     def __init__(self, worker: Worker, is_idle: Callable[[], bool], most: int) -> None:
         self._worker, self._is_idle, self._most = worker, is_idle, most
         self._steps: dict[int, Iterator[None]] = {}  # by conversation, oldest first; touched on the worker's thread
-        self._is_going = False
+        self.is_going = False
 
     @property
     def is_left(self) -> bool:
         return bool(self._steps)
-
-    @property
-    def is_going(self) -> bool:
-        return self._is_going
 
     def add(self, conversation: int, steps: Iterator[None]) -> None:
         self._worker.start(self._add, conversation, steps)
@@ -36,12 +32,12 @@ class IdleWork:
         self.drop([conversation])
         self._steps[conversation] = steps
         self.drop(list(self._steps)[: -self._most])
-        if not self._is_going:
+        if not self.is_going:
             self._step()
 
     def _step(self) -> None:
-        self._is_going = bool(self._steps) and self._is_idle()
-        if not self._is_going:
+        self.is_going = bool(self._steps) and self._is_idle()
+        if not self.is_going:
             return  # the next reply to end takes it up again
         conversation, steps = next(iter(self._steps.items()))
         try:

@@ -76,9 +76,6 @@ class ConflictFinder:
     def worst(self, cases: Sequence[Case]) -> list[Conflict]:
         return [worst_of(case, self.thresholds) for case in self.conflicts(cases)]
 
-    def is_flagged(self, conflict: Conflict) -> bool:
-        return conflict.reaches(self.thresholds)
-
     def readings(self, cases: Sequence[Case]) -> list[list[list[Conflict]]]:
         """For each statement of each case, one reading of each related source. All go to the model together."""
         self.embedder.embed([text for case in cases for text in case.statements])

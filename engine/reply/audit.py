@@ -42,7 +42,7 @@ class Audit:
             (fact, reading.source.text)
             for fact, readings in zip(facts, judge.readings([Case(sources_of(facts), facts)])[0], strict=True)
             for reading in readings
-            if reading.source and judge.is_flagged(reading)
+            if reading.source and reading.reaches(judge.thresholds)
         }
         return sorted((first, second) for first, second in flagged if first < second and (second, first) in flagged)
 
