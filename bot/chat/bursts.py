@@ -38,9 +38,8 @@ class Burst:
         return Burst(tuple(item for item, _ in kept), tuple(message for _, message in kept))
 
     def is_unchanged(self, store: Store) -> bool:
-        """Not once its sender is forgotten, or once it was answered under its group's new id."""
-        pairs = zip(self.items, self.messages, strict=True)
-        return all(store.inbox.find(message.key) == (item.id, "turn", item.payload) for item, message in pairs)
+        """Not once a message is edited or deleted, its sender is forgotten, or its group has a new id."""
+        return set(self.items) <= set(store.inbox.waiting("turn", self.last.place.chat))
 
     def settle(self, store: Store, state: Settled) -> bool:
         """False if it no longer needs an answer."""

@@ -112,7 +112,7 @@ class Sessions:
         return burst
 
     def _begin(self, store: Store, burst: Burst, speakers: Sequence[int]) -> Exchange | None:
-        """Not if a message of it was edited or deleted meanwhile. The lane then looks again."""
+        """Not if it has changed meanwhile. The lane then looks again."""
         return begin_exchange(store, burst, self._services, speakers) if burst.is_unchanged(store) else None
 
     async def _answer(self, exchange: Exchange) -> bool:

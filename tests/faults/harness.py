@@ -23,6 +23,9 @@ from tests.faults.process import BotProcess
 GROUP, BLOCKER = -100, 19
 CONNECTED = "Telegram is connected", "Discord is connected"
 SETTLING_SECONDS = 120
+# The guard's models answer more slowly than the kills come. Never left to catch up, the bot would rightly let group
+# messages expire, and give up on turns that it has died in nine times.
+CATCH_UP_KILLS = 5
 
 
 @dataclass
@@ -73,7 +76,9 @@ class Harness:
             for place in self.places:  # on Discord, the bot catches up only where it has been spoken to
                 self.say(place)
             await until(lambda: len(self.telegram.sent) + len(self.discord.sent) == len(self.places))
-            for _ in range(kills):
+            for kill in range(kills):
+                if checked and kill % CATCH_UP_KILLS == CATCH_UP_KILLS - 1:
+                    await self.settle()
                 for fault in itertools.islice(coming, faults_per_run):
                     self.outcome.faults[fault.__name__.removeprefix("inject_")] += 1
                     await asyncio.gather(fault(), self.chatter(each // 3 // faults_per_run))

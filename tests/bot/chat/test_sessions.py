@@ -255,3 +255,20 @@ async def test_a_group_that_moves_in_mid_turn_gets_one_reply(bot):
     bot.writer.may_speak.set()
     await bot.reception.idle()
     assert [(sent.chat, sent.text) for sent in bot.fake.sent] == [(-200, "Odile heard One.")]
+
+
+async def test_a_group_that_moves_just_before_its_turn_is_no_failure(bot, monkeypatch, caplog):
+    gather = sessions.Sessions._gather
+
+    async def moving(self, burst):
+        gathered = await gather(self, burst)
+        await bot.db.write(lambda store: store.chats.move(bot.id(bot.group), "telegram:-200"))
+        self.lanes.wake("telegram:-200")
+        monkeypatch.setattr(sessions.Sessions, "_gather", gather)
+        return gathered
+
+    monkeypatch.setattr(sessions.Sessions, "_gather", moving)
+    await bot.accepted(bot.fake.say, ALICE, "One.", bot.group, mention=True)
+    await bot.reception.idle()
+    assert [(sent.chat, sent.text) for sent in bot.fake.sent] == [(-200, "Odile heard One.")]
+    assert "FOREIGN KEY" not in caplog.text
