@@ -174,6 +174,8 @@ def _casting(chats: Path, data: Path | None, engine: str | None, out: Path) -> "
     def cast(script: dict[str, Any]) -> Role | None:
         if "persona" in script:
             persona = bundled(script["persona"])
+        elif "written" in script:
+            persona = Persona.model_validate(script["written"])
         elif data:
             persona = cards[script["card"]]
         else:
