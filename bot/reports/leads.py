@@ -19,7 +19,7 @@ LEADS = 4
 LEAST_TIMES = 2
 SEARCHED_EXCHANGES = 2000
 QUESTION_DAYS, QUESTION_ASKERS = 7, 3
-CLASH_WEIGHT = 5  # as much as this many bad replies, since the guard enforces both sides
+CLASH_WEIGHT = 5  # as much as this many bad replies, since either side makes a slip of the other
 _TURNED_DOWN = "Read what people turned down, and add an example of what they wanted."
 # What was seen, and what to do about it.
 TROUBLES = {

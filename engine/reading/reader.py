@@ -26,11 +26,12 @@ ASKED_WORDS, SENTENCE_WORDS = 32, 60
 # Only the nearest facts are read, so that 500 cost no more than a few.
 FACTS_PER_REPLY_SENTENCE, FACTS_PER_MESSAGE_SENTENCE = 4, 9
 # Set on the tuning sets. A wrong correction or repair costs more than a miss, and a spare memory of a user very little.
-PREMISE_PROBABILITY = 0.45
+PREMISE_PROBABILITY = 0.35
 SUSPECT_PROBABILITY = 0.25  # from here on, a reply's sentence is a slip if the judge thinks so too
 INVITED_PROBABILITY = 0.9  # and from here on without the judge, if the message took that fact to be false
 MEMORY_PROBABILITY = 0.8  # in place of the first two, against a memory, which is often a passing remark
 LASTING_PROBABILITY, TOLD_PROBABILITY = 0.2, 0.1
+SAYS_A_FACT = 0.5  # the cosine from which a sentence that does not go against a fact is taken to say it
 
 
 @dataclass(frozen=True)
@@ -76,9 +77,9 @@ class Reader:
         memories: Sequence[str] = (),
     ) -> Reading:
         """`asked` is as for `pair_of`, and `denied` holds the facts that it took to be false."""
-        facts = list(dict.fromkeys([*facts, *denied, *memories]))
-        read = self.probabilities([pair_of(fact, sentence, asked) for fact in facts])
-        suspects = sorted(zip(read[:, AGAINST].tolist(), facts, strict=True), reverse=True)
+        binding = list(dict.fromkeys([*facts, *denied, *memories]))
+        read = self.probabilities([pair_of(fact, sentence, asked) for fact in binding])
+        suspects = sorted(zip(read[:, AGAINST].tolist(), binding, strict=True), reverse=True)
         suspects = [(chance, fact) for chance, fact in suspects if fact not in memories or chance >= MEMORY_PROBABILITY]
         if asked is None:
             broken = (fact for chance, fact in suspects if chance >= PREMISE_PROBABILITY)
@@ -87,13 +88,23 @@ class Reader:
                 fact
                 for chance, fact in suspects
                 if (fact in denied and chance >= INVITED_PROBABILITY)
-                or (chance >= SUSPECT_PROBABILITY and self._judge_agrees(fact, sentence, asked))
+                or (chance >= SUSPECT_PROBABILITY and self._judge_agrees(fact, sentence, asked, facts))
             )
         lasting, event = read[:, [LASTING, EVENT]].mean(axis=0).tolist()
         return Reading(sentence, next(broken, ""), lasting >= LASTING_PROBABILITY, lasting + event >= TOLD_PROBABILITY)
 
-    def _judge_agrees(self, fact: str, sentence: str, asked: str) -> bool:
-        """The two were taught on different data, and seldom take the same true sentence for a slip."""
+    def _judge_agrees(self, fact: str, sentence: str, asked: str, facts: Sequence[str]) -> bool:
+        """The two were taught on different data, and seldom take the same true sentence for a slip.
+
+        Its word does not count if it finds the same conflict in the fact that the sentence says, as it does between
+        "I am fifty-two" and "I am an only child".
+        """
+        if not self._conflicts(fact, sentence, asked):
+            return False
+        said = [facts[index] for index, _ in self.embedder.nearest(sentence, facts, 1, SAYS_A_FACT)]
+        return not any(other != fact and self._conflicts(fact, other) for other in said)
+
+    def _conflicts(self, fact: str, sentence: str, asked: str = "") -> bool:
         pairs = [(fact, claim.statement) for claim in claims(sentence, asked)]
         return bool((self._judge.nli.probabilities(pairs)[:, CONTRADICTION] >= self._judge.thresholds.fact).any())
 

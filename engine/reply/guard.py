@@ -4,7 +4,7 @@ from functools import cached_property
 
 from engine.api import ReplyRequest
 from engine.reading.claims import FIRST_PERSON
-from engine.reading.reader import Reader, Reading
+from engine.reading.reader import SAYS_A_FACT, Reader, Reading
 from engine.text import fold, sentences, standalone_sentences
 
 OPEN_QUESTION = "Tell me about yourself."  # what a sentence is taken to answer, where its message is not at hand
@@ -18,7 +18,7 @@ class Guard:
 
     def __init__(self, reader: Reader, request: ReplyRequest) -> None:
         self._reader, self._request = reader, request
-        self.denied: tuple[str, ...] = ()  # what the messages that it has read take to be false
+        self.denied: tuple[str, ...] = ()  # what the messages take to be false, until the reply has put it right
         self._binds: dict[str, bool] = {}
 
     def read_message(self, text: str) -> list[Reading]:
@@ -27,7 +27,12 @@ class Guard:
         return readings
 
     def read_reply(self, sentence: str) -> Reading:
-        return self._read(sentence, self._request.history[-1].text)
+        """After "My mule's called Bishop", "He's sturdy" no longer goes along with "what's your horse called"."""
+        reading = self._read(sentence, self._request.history[-1].text)
+        if not reading.against:
+            said = self._reader.embedder.nearest(sentence, self.denied, len(self.denied), SAYS_A_FACT)
+            self.denied = tuple(fact for index, fact in enumerate(self.denied) if index not in dict(said))
+        return reading
 
     def own_memories(self, text: str, count: int, relevance: float) -> list[str]:
         """Those nearest to `text` that bind the character."""

@@ -275,3 +275,16 @@ async def test_actions_stay_in_the_person_that_they_were_told_in(ask, greeting, 
 async def test_a_short_reply_does_not_end_before_it_has_spoken(ask):
     said = '*She sighs softly, and puts the little brass spring back on the bench.* "Very well, then."'
     assert (await ask("ok", f"{said} *She leaves.*")).text == said
+
+
+@pytest.mark.parametrize(
+    ("message", "said"),
+    [
+        ("whats ur horse called", "My mule's called Bishop. He's a sturdy beast, and my loyal companion."),
+        ("u told me u have a twin sister", "Apologies, I'm an only child. No twin sisters here."),
+    ],
+)
+async def test_a_correction_is_let_through_whole(ask, message, said):
+    hild = Character("Hild", ("I am fifty-two.", "I am an only child.", "I ride a mule called Bishop."))
+    reply = await ask(message, said, character=hild)
+    assert (reply.text, reply.outcome, reply.denied in hild.facts) == (said, "clean", True)
