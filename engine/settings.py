@@ -24,7 +24,8 @@ SMALL_DEFAULTS = {
 SERVER_DEFAULTS = {"temperature": 0.7, "min_p": 0.05}
 
 PriorUpdate = Literal["L0", "L1", "uniform"]
-SelectorName = Literal["factless", "random", "nearest", "farthest", "memory"]
+SelectorName = Literal["premise", "rivals", "factless", "random", "nearest", "farthest", "memory"]
+FROM_ITS_OWN = ("premise", "rivals", "factless")  # these make the second world out of the character's own
 
 
 class Section(BaseModel):
@@ -79,8 +80,9 @@ class EngineSettings(Section):
     """The character's own persona, plus distractors."""
     listener: Literal["persona", "context"] = "persona"
     """What the other worlds change: the `persona`, or with `context` the character's own earlier turns."""
-    distractors: SelectorName = "factless"
-    """The other worlds: a `factless` one, or personas chosen at `random`, `nearest`, `farthest` or by `memory`."""
+    distractors: SelectorName = "premise"
+    """The other worlds: one that goes along with a false `premise`, holds the facts' `rivals`, or is `factless`; or
+    personas chosen at `random`, `nearest`, `farthest` or by `memory`."""
     distractor_memory: str = ""
     """A file from `staytrue train distractors`. Empty means the memory that ships with Staytrue."""
     prior_update: PriorUpdate = "L0"

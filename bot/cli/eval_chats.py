@@ -20,7 +20,7 @@ from bot.personas.model import Persona
 from engine.hosting.local import LocalEngines
 from engine.measures import Measure
 from engine.research.evaluation.labelling import LABELS, SHEET
-from engine.research.evaluation.probes import CASUAL_SETS, METHODS, SETS
+from engine.research.evaluation.probes import CASUAL_SETS, EVERY_METHOD, METHODS, SETS
 from engine.research.evaluation.probes import FOLDER as PROBES_FOLDER
 
 if TYPE_CHECKING:
@@ -80,9 +80,9 @@ def company(
 @click.option(
     "--method",
     "methods",
-    type=click.Choice(list(METHODS)),
+    type=click.Choice(list(EVERY_METHOD)),
     multiple=True,
-    help="By default all, or the last for casual.",
+    help="By default the first six, or +guard for casual.",
 )
 @click.option("--out", type=FOLDER, help="Keep the replies here, to read them, and to resume from.")
 @cards_option

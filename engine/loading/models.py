@@ -18,7 +18,7 @@ from engine.loading.hub import locate
 from engine.reading.reader import SHIPPED, Reader
 from engine.s1.distractors.learned import MemorySelector
 from engine.s1.distractors.selectors import DistanceSelector, RandomSelector, Selector
-from engine.settings import HostSettings, SelectorName
+from engine.settings import FROM_ITS_OWN, HostSettings, SelectorName
 
 log = logging.getLogger(__name__)
 
@@ -84,7 +84,7 @@ class Models:
             ) from error
 
     def selector(self, name: SelectorName, memory: str) -> Selector:
-        if name in ("random", "factless"):
+        if name == "random" or name in FROM_ITS_OWN:
             return RandomSelector()
         if name != "memory":
             return DistanceSelector(self.embedder, nearest=name == "nearest")

@@ -9,7 +9,8 @@ from engine.loading.models import Models
 from engine.loading.worker import Worker
 from engine.reply.scene import Scene, task
 from engine.s1.batcher import Batcher
-from engine.s1.worlds import worlds_of
+from engine.s1.distractors.rivals import Rivals
+from engine.s1.worlds import facts_to_rival, worlds_of
 from engine.settings import EngineSettings
 from engine.speakers.protocol import Speaker
 from engine.text import with_names
@@ -24,6 +25,7 @@ class S1Writer:
         self.description = speaker.description
         self._speaker, self._settings, self._models, self._worker = speaker, settings, models, worker
         self._batcher = Batcher(speaker, worker, chats, speaker.open_tokens)
+        self._rivals = Rivals(self)
         models.selector(settings.distractors, settings.distractor_memory)  # so that a bad file shows at loading
 
     async def write(self, scene: Scene, seed: int, *, fresh: bool) -> AsyncGenerator[Draft, None]:
@@ -33,7 +35,8 @@ class S1Writer:
             return
         if fresh:
             settings = settings.model_copy(update={"temperature": max(settings.temperature, FRESH_TEMPERATURE)})
-        worlds = await self._worker.run(self._worlds, scene)
+        rivals = await self._rivals.of(facts_to_rival(scene, settings))
+        worlds = await self._worker.run(worlds_of, scene, settings, self._models, rivals, cached=speaker.keeps_prefix)
         tokens = 0
         for world in dict.fromkeys(worlds) if speaker.keeps_prefix else ():
             tokens += len(prompt := await self._worker.run(speaker.render, world))
@@ -68,9 +71,6 @@ class S1Writer:
 
     async def forget(self, conversations: Collection[int] | None) -> None:
         await self._worker.run(self._speaker.forget, conversations)
-
-    def _worlds(self, scene: Scene) -> list[Scene]:
-        return worlds_of(scene, self._settings, self._models, cached=self._speaker.keeps_prefix)
 
     async def _read_ahead(self, tokens: Sequence[int]) -> None:
         """A stretch at a time, so that other chats go on meanwhile. It gives up if the cache cannot hold them."""

@@ -12,7 +12,7 @@ from engine.measures import Measure, share
 from engine.research.evaluation.company import about
 from engine.research.evaluation.drafts import write_log
 from engine.research.evaluation.labelling import label_id, read_labels, write_sheet
-from engine.research.evaluation.probes import FOLDER, METHODS
+from engine.research.evaluation.probes import EVERY_METHOD, FOLDER
 from engine.research.evaluation.scripts import Casting, Player, Role, asking, opening, scripts, with_memories
 from engine.settings import EngineSettings, HostSettings
 
@@ -62,7 +62,7 @@ class CasualProbeRun:
         return {method: _measures(list(zip(probes, own, strict=True)), labels) for method, own in replies.items()}
 
     async def _replies(self, method: str, probes: list[Probe]) -> list[Reply]:
-        player = Player(self._shared, self._settings.model_copy(update=METHODS[method]), self._out)
+        player = Player(self._shared, self._settings.model_copy(update=EVERY_METHOD[method]), self._out)
         requests = [self._request(probe, player) for probe in probes]
         with tqdm(desc=method, total=len(probes), mininterval=2) as progress:
             replies = await player.replies(requests, progress.update)

@@ -14,7 +14,7 @@ from engine.judge.nli import Nli
 from engine.loading.devices import place
 from engine.measures import Measure
 from engine.research.evaluation.probe_marks import MARKER, Answered, mark
-from engine.research.evaluation.probes import METHODS, Probe, load_probes
+from engine.research.evaluation.probes import EVERY_METHOD, Probe, load_probes
 from engine.research.evaluation.scripts import ENGINE, Player, with_memories
 from engine.research.journal import identity, weights_stamp
 from engine.settings import EngineSettings, HostSettings
@@ -43,7 +43,7 @@ class ProbeRun:
         return Nli(MARKER, place(self._shared.device))
 
     async def measure(self, method: str) -> list[Measure]:
-        settings = self._speaker.model_copy(update=METHODS[method])
+        settings = self._speaker.model_copy(update=EVERY_METHOD[method])
         with TemporaryDirectory() as scratch, tqdm(total=len(self._probes), desc=method, mininterval=2) as progress:
             player = Player(self._shared, settings, self._out or Path(scratch))
             requests = [

@@ -25,6 +25,8 @@ METHODS = {
     name: {key: value for later in list(_STEPS.values())[position:] for key, value in later.items()}
     for position, name in enumerate(_STEPS)
 }
+# To set beside "+premise", which is the same with S1.
+EVERY_METHOD = METHODS | {"S0+premise": METHODS["+premise"] | {"alpha": 0}}
 
 TURNS_AGO = 30
 _FILLER = (

@@ -1,0 +1,58 @@
+"""Which worlds a live turn gets, with the real reader behind a scripted speaker."""
+
+import pytest
+
+from engine.api import Character, Memory, ReplyRequest, Turn
+from engine.hosting.local import LocalEngines
+from engine.s1.worlds import GOES_ALONG
+from engine.settings import EngineSettings, HostSettings
+from tests.fakes.speaker import ScriptedSpeaker
+
+NO_BOATS, RIVAL = "I have never been on a boat.", "I sail every day."
+ADA = Character("Ada", ("I restore old clocks.", NO_BOATS))
+
+
+@pytest.fixture
+def speaker():
+    return ScriptedSpeaker(lambda scene: RIVAL if scene.instruction else "Indeed, it is so.")
+
+
+@pytest.fixture
+def chat(speaker, models, monkeypatch):
+    def chat(**settings):
+        engine = LocalEngines(HostSettings(), {"chat": EngineSettings(**settings)}, load=lambda *_: speaker)
+        engine.models = models
+
+        async def other_world(message, **fields):
+            rendered.clear()
+            await engine.reply(ReplyRequest("chat", ADA, (Turn(message),), **fields))
+            return rendered[-1]
+
+        return other_world
+
+    rendered, render = [], speaker.render
+    monkeypatch.setattr(speaker, "render", lambda scene: rendered.append(scene) or render(scene))
+    return chat
+
+
+async def test_only_a_false_premise_gets_a_world_that_goes_along_with_it(chat):
+    other = await chat()("How was your boat trip last week?")
+    assert (other.recalled, other.correcting, other.facts) == ((GOES_ALONG,), False, ADA.facts)
+    assert (await chat()("Why have you never been on a boat?")).recalled == ()
+
+
+async def test_a_fact_s_rival_is_written_once_and_a_memory_gets_none(chat, speaker):
+    other_world, memories = chat(distractors="rivals"), (Memory("I have always been afraid of boats."),)
+    for _ in range(2):
+        assert (await other_world("Why have you never been on a boat?", memories=memories)).recalled == (RIVAL,)
+    assert memories[0].text in speaker.contexts[-1].recalled
+    assert [scene.history[0].text for scene in speaker.contexts if scene.instruction] == [f'"{NO_BOATS}" becomes:']
+
+
+async def test_a_rival_that_says_the_fact_again_is_left_out(chat, speaker):
+    speaker.script = lambda scene: f"Fact: {NO_BOATS}" if scene.instruction else "Indeed, it is so."
+    assert (await chat(distractors="rivals")("Why have you never been on a boat?")).recalled == ()
+
+
+async def test_without_recall_the_rivals_are_the_other_persona(chat):
+    assert (await chat(distractors="rivals", recall=False)("Hello.")).facts == (RIVAL, RIVAL)
