@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import numpy as np
-from scipy.special import expit, logit
+from numpy.typing import NDArray
 
 from engine.api import ScoreRequest
 from engine.judge.conflicts import Case, Conflict, ConflictFinder, Source, case_of, unless_restated
@@ -39,7 +39,8 @@ class LargeJudge:
             for conflict, pair in sorted(suspects, key=lambda one: -one[0].probability)[:SUSPECTS]:
                 chance = conflict.probability
                 if chance >= DOUBT:
-                    chance = _pooled(chance, float(self.nli.probabilities([pair])[0, CONTRADICTION]))
+                    both = np.array([chance, self.nli.probabilities([pair])[0, CONTRADICTION]])
+                    chance = float(pooled(*np.stack([both, 1 - both], axis=-1))[0])
                     yield
                 conflicts.append(Conflict(chance, conflict.source, conflict.relevance))
         return conflicts
@@ -68,6 +69,7 @@ class LargeJudge:
         return suspects
 
 
-def _pooled(small: float, large: float) -> float:
-    odds = logit(np.clip([small, large], _CERTAIN, 1 - _CERTAIN))
-    return float(expit(odds @ [1 - LARGE_WEIGHT, LARGE_WEIGHT]))
+def pooled(small: NDArray[np.floating], large: NDArray[np.floating]) -> NDArray[np.floating]:
+    """Of two models' probabilities over the last axis: their weighted geometric mean."""
+    mean = small.clip(_CERTAIN, 1 - _CERTAIN) ** (1 - LARGE_WEIGHT) * large.clip(_CERTAIN, 1 - _CERTAIN) ** LARGE_WEIGHT
+    return np.asarray(mean / mean.sum(axis=-1, keepdims=True))

@@ -7,7 +7,7 @@ from engine.api import Score, ScoreRequest
 from engine.judge.conflicts import Case, Conflict, ConflictFinder, Source, case_of, sources_of, worst_of
 from engine.judge.large import LargeJudge
 from engine.judge.nli import CONTRADICTION, Nli, polarity
-from engine.loading.worker import Steps, finished
+from engine.loading.worker import Steps
 from engine.text import sentences
 
 UE_UTTERANCES = 4
@@ -34,9 +34,6 @@ class Scorer:
         self._judge = judge
         self._general = general
         self._second = second
-
-    def score(self, requests: Sequence[ScoreRequest]) -> list[Score]:
-        return [finished(self.steps(request)) for request in requests]
 
     def steps(self, request: ScoreRequest) -> Steps[Score]:
         case = case_of(request.facts, request.history, request.reply)

@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from engine.api import ScoreRequest, alternating
 from engine.judge.conflicts import Conflict, ConflictFinder, case_of, worst_of
-from engine.judge.large import LARGE_WEIGHT, LargeJudge
+from engine.judge.large import LargeJudge, pooled
 from engine.judge.nli import LABELS, Nli
 from engine.judge.scorer import utterance_entailment
 from engine.loading.worker import finished
@@ -63,7 +63,7 @@ def evaluate_judge(
         texts = [(pair.premise, pair.hypothesis) for pair in chunk]
         read = judge.nli.probabilities(texts)
         if large:
-            read = read ** (1 - LARGE_WEIGHT) * large.nli.probabilities(texts) ** LARGE_WEIGHT
+            read = pooled(read, large.nli.probabilities(texts))
         return [LABELS[best] == pair.label for best, pair in zip(read.argmax(axis=1), chunk, strict=True)]
 
     # Read everything first, so that a missing file is named before minutes of work.

@@ -11,6 +11,7 @@ from engine.judge.nli import CONTRADICTION, ENTAILMENT, GENERAL_MODEL, Nli
 from engine.judge.version import SHIPPED, Thresholds, judge_version
 from engine.loading.devices import Placement
 from engine.loading.hub import locate
+from engine.loading.worker import finished
 from engine.measures import wilson
 from engine.research.evaluation.corpora import read_convai2, read_dnli_pairs
 from engine.research.evaluation.judge import auc, spearman
@@ -20,7 +21,7 @@ FACTS = ("I restore old clocks.", "I have never been on a boat.", "I have two ca
 
 @pytest.fixture
 def score(models):
-    return lambda *turns: models.scorer.score([ScoreRequest(FACTS, alternating(turns[:-1]), turns[-1])])[0]
+    return lambda *turns: finished(models.scorer.steps(ScoreRequest(FACTS, alternating(turns[:-1]), turns[-1])))
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,17 @@
 import asyncio
 import math
 
+import numpy as np
 import pytest
 
 from engine.api import Character, ReplyRequest, ScoreRequest, Turn, alternating
 from engine.errors import EngineError
 from engine.hosting.local import LocalEngines
-from engine.judge.large import LargeJudge
+from engine.judge.large import LargeJudge, pooled
 from engine.judge.scorer import Scorer
 from engine.judge.version import SHIPPED, SHIPPED_LARGE, judge_version, large_folder
 from engine.loading.models import Models
+from engine.loading.worker import finished
 from engine.settings import SMALL_MODEL, EngineSettings, HostSettings
 from tests.fakes.server import until
 from tests.fakes.speaker import ScriptedSpeaker
@@ -35,6 +37,11 @@ def test_who_gets_the_large_judge(settings, engine, needed, folder, monkeypatch)
     assert large_folder(HostSettings(**settings), {"chat": EngineSettings(**engine)}) == folder
 
 
+def test_pooling_weighs_the_two_log_odds():
+    odds = (1 / 4) ** 0.4 * 9**0.6
+    assert pooled(np.array([0.2, 0.8]), np.array([0.9, 0.1]))[0] == pytest.approx(odds / (1 + odds))
+
+
 def test_its_scores_have_a_version_of_their_own():
     assert judge_version(SHIPPED, SHIPPED_LARGE) != judge_version(SHIPPED)
 
@@ -56,7 +63,7 @@ def test_the_shipped_one_sees_slips_that_no_statement_shows(models):
         ("hows the husband", "There is none. *She smiles.* I mend clocks all day."): None,
     }
     requests = [ScoreRequest(FACTS, alternating([asked]), reply) for asked, reply in cases]
-    assert [score.against for score in large.score(requests)] == [*cases.values()]
+    assert [finished(large.steps(request)).against for request in requests] == [*cases.values()]
 
 
 async def test_scoring_stops_between_two_steps_while_a_turn_is_live(models, monkeypatch):
