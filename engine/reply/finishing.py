@@ -13,7 +13,7 @@ ROLES = ("user", "human", "you", "assistant", "system")
 # The start of template markup, of a note, or of a line of the prompt.
 _TEMPLATE = re.compile(
     r"<\||</?(?:s|think|tool_\w+|\w+_of_\w+|im_\w+)>"
-    r"|\[(?:You|Known|Wrong|About your world|From earlier|Keep to|Your reply|Reply|Note|/?INST)|^\((?:Note|OOC)\b"
+    r"|\[(?:You|Known|Wrong|About your world|Earlier in this|Keep to|Your reply|Reply|Note|/?INST)|^\((?:Note|OOC)\b"
     r"|\b(?:About you|Manner|your persona):|Stay in character",
     re.MULTILINE,
 )

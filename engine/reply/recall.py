@@ -1,37 +1,25 @@
 """Finds the facts, memories and lore that bear on a message."""
 
 import re
-from itertools import pairwise
 
-from engine.api import Memory, ReplyRequest
+from engine.api import ReplyRequest
 from engine.judge.embedder import Embedder
-from engine.reading.questions import asks_for_its_own, asks_to_remember, asks_who_it_is, presses
+from engine.reading.questions import asks_for_its_own, asks_to_remember, asks_who_it_is, presses, subject_of
+from engine.reading.wording import key_words
 from engine.reply.guard import Guard
-from engine.text import as_name, words
+from engine.reply.looking_back import People, note_of, own_answers, their_lines
+from engine.text import words
 
 # Cosines between MiniLM embeddings, set on the tuning probes.
 FACT_RELEVANCE, PRESSED_FACT_RELEVANCE = 0.35, 0.15
-EXCHANGE_RELEVANCE = 0.3
 OWN_MEMORY_RELEVANCE, MEMORY_RELEVANCE = 0.25, 0.5
 LORE_RELEVANCE = 0.4
 RUNNER_UP_MARGIN = 0.08  # a second fact must be nearly as close as the first
-RECALLED, EXCHANGES = 2, 3
-RECENT_TURNS = 24  # the model finds these by itself
-QUOTED_WORDS = 50
-# Asked to remember, the model is given this many, however far they seem: it reads better than the embedder does.
-ASKED_MEMORIES = 8
+RECALLED = 2
 LORE_OPENING_CHARACTERS = 200  # an entry says what it is about at its start
 
 _YOU = {"you", "your", "yours", "yourself", "you're", "you've", "youre", "u", "ur", "ya"}
 _I = {"i", "my", "i'm", "i've", "im", "ive", "me"}
-
-
-def note_of(memory: Memory, sender: str) -> str:
-    return f"{'The user' if memory.about == sender else as_name(memory.name)} said: {_quoted(memory.text)}"
-
-
-def _quoted(text: str) -> str:
-    return '"' + " ".join(re.sub('["“”]', "'", text).split()[:QUOTED_WORDS]) + '"'
 
 
 class Recall:
@@ -39,7 +27,8 @@ class Recall:
 
     def __init__(self, embedder: Embedder, request: ReplyRequest, guard: Guard) -> None:
         self._nearest, self._request, self._guard = embedder.nearest, request, guard
-        self._message = request.history[-1].text
+        self._embedder, self._message = embedder, request.history[-1].text
+        self._subject = re.sub(rf"(?i)\b{re.escape(request.character.name)}\b", "", subject_of(self._message))
         self._lore_openings = [entry[:LORE_OPENING_CHARACTERS] for entry in request.character.lore]
         embedder.embed_authored([*request.character.facts, *self._lore_openings])
 
@@ -59,38 +48,31 @@ class Recall:
 
     def notes(self) -> tuple[str, ...]:
         """What people have said of themselves, and what the character answered long ago."""
-        return (*(note_of(memory, self._request.sender) for memory in self._heard()), *self._exchanges())
+        request, asks = self._request, asks_to_remember(self._message)
+        # Only the asker's own for a question about themselves, so that nobody is given another's.
+        people = People(request, bool(set(words(self._subject)) & _I), self._named())
+        is_about_some = people.asker or people.names
+        if asks and is_about_some and not asks_for_its_own(self._subject):
+            notes = their_lines(self._embedder, people, self._subject)
+        else:
+            heard = people.memories if is_about_some else [one for one in request.memories if one.about]
+            found = self._nearest(self._message, [memory.text for memory in heard], RECALLED, MEMORY_RELEVANCE)
+            notes = [note_of(heard[index], request.sender) for index, _ in sorted(found)]
+        answers = own_answers(self._embedder, request, self._subject) if asks and not self.is_about_a_user() else []
+        return (*notes, *answers)
 
     def lore(self) -> tuple[str, ...]:
         found = self._nearest(self._message, self._lore_openings, 1, LORE_RELEVANCE)
         return tuple(self._request.character.lore[index] for index, _ in found)
 
     def is_about_a_user(self) -> bool:
-        said = set(words(self._message))
-        return bool(said & _I or self._named()) and not said & _YOU and not asks_for_its_own(self._message)
-
-    def _exchanges(self) -> list[str]:
-        """An answer such as "A nurse gave it to me" can be found only beside its question."""
-        if not asks_to_remember(self._message) or self.is_about_a_user():
-            return []
-        old = (*self._request.earlier, *self._request.history)[:-RECENT_TURNS]
-        pairs = [(_quoted(asked.text), _quoted(said.text)) for asked, said in pairwise(old) if said.own > asked.own]
-        unnamed = re.sub(rf"(?i)\b{re.escape(self._request.character.name)}\b", "", self._message)
-        found = self._nearest(unnamed, list(map(" ".join, pairs)), EXCHANGES, EXCHANGE_RELEVANCE)
-        return ["Asked {}, you said: {}".format(*pairs[index]) for index, _ in sorted(found)]
+        said = set(words(self._subject))
+        return bool(said & _I or self._named()) and not said & _YOU and not asks_for_its_own(self._subject)
 
     def _named(self) -> set[str]:
-        """The ids of the people whom the message names."""
-        said = {word.removesuffix("s").removesuffix("'") for word in words(self._message)}
-        first_names = {one.about: words(one.name)[:1] for one in self._request.memories if one.about}
-        return {user for user, name in first_names.items() if name and name[0].removesuffix("s") in said}
-
-    def _heard(self) -> list[Memory]:
-        """Only the asker's own for a question about themselves, so that nobody is given another's."""
-        asks_of_self = {self._request.sender} if set(words(self._message)) & _I else set()
-        whose = self._named() | asks_of_self
-        heard = [one for one in self._request.memories if one.about and (not whose or one.about in whose)]
-        is_asked = whose and asks_to_remember(self._message) and not asks_for_its_own(self._message)
-        count, relevance = (ASKED_MEMORIES, 0.0) if is_asked else (RECALLED, MEMORY_RELEVANCE)
-        found = self._nearest(self._message, [memory.text for memory in heard], count, relevance)
-        return [heard[index] for index, _ in sorted(found)]
+        """The people whom the message names. "The Dude" is not named by every "the"."""
+        request = self._request
+        said = {word.removesuffix("s").removesuffix("'") for word in words(self._message) if key_words(word)}
+        people = {turn.author for turn in (*request.earlier, *request.history) if turn.user and not turn.own}
+        people |= {one.name for one in request.memories if one.about}
+        return {name for name in people if (first := words(name)[:1]) and first[0].removesuffix("s") in said}

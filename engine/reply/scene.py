@@ -12,6 +12,7 @@ _REACTION = re.compile(
     re.IGNORECASE,
 )
 WORDY_WORDS = 15
+ASKER = "The user"  # opens a note on whoever wrote the message
 _ASKS_FOR_A_PIECE = re.compile(
     r"\b(?:poem|haiku|limerick|sonnet|verse|song|lullaby|story|tale|recipe|explain|longer|paragraphs?)\b", re.IGNORECASE
 )

@@ -36,9 +36,9 @@ def facts_to_rival(own: Scene, settings: EngineSettings) -> list[str]:
 
 
 def _other_self(own: Scene, settings: EngineSettings, rivals: Facts, cached: bool) -> Scene:
-    """The character without the facts in play, or with what goes against them."""
+    """The character without what was recalled, or with what goes against that."""
     if not settings.recall:
         return replace(own, facts=rivals)
     instead = (GOES_ALONG,) if settings.distractors == "premise" and own.correcting else rivals
     facts = own.facts if cached else rivals
-    return replace(own, facts=facts, recalled=instead, correcting=own.correcting and not instead)
+    return replace(own, facts=facts, recalled=instead, notes=(), correcting=own.correcting and not instead)

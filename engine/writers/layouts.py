@@ -1,11 +1,12 @@
 """The words of the prompt."""
 
+import re
 from collections.abc import Sequence
 from functools import cached_property
 
 from cachetools import LRUCache
 
-from engine.reply.scene import Scene
+from engine.reply.scene import ASKER, Scene
 from engine.text import as_name, full_stop
 from engine.writers.messages import LORE_SHARE, NAME_SHARE, Layout
 
@@ -32,6 +33,7 @@ LENGTHS = {
 }
 CORRECTION = "If their message says otherwise, begin by saying what is true, in your own way."
 UNRECITED = "That is only background. Do not recite it. Answer this message, in your own words:"
+IF_IT_ANSWERS = "If one of these answers the next message, give that answer. Leave out the others."
 KEPT_FIRINGS = 256
 SETTING_SHARE = 0.04
 FACTS = "These things are true of you. Mention them only when they matter:"
@@ -85,11 +87,17 @@ class FullLayout(Layout):
         """A small model answers whatever it read last. Put after the message, lore is recited in place of a reply."""
         return "[About your world: {}\n{}]\n\n".format("\n".join(entries), UNRECITED) if entries else ""
 
+    def reminder(self, scene: Scene) -> str:
+        """Put after the message, these would be answered in its place, as lore is."""
+        _, known = self.recalled_and_known(scene, between="\n")
+        if scene.group:
+            known = re.sub(f"(?m)^{ASKER}", lambda _: self.plain(as_name(scene.history[-1].author), NAME_SHARE), known)
+        return f"[Earlier in this chat:\n{known}\n{IF_IT_ANSWERS}]\n\n" if known else ""
+
     def notes(self, scene: Scene) -> str:
-        recalled, known = self.recalled_and_known(scene)
+        recalled, _ = self.recalled_and_known(scene)
         advice = CORRECTION if scene.correcting else ""
         lines = [
-            known and f"From earlier, in case it helps: {known}",
             self.plain(scene.prose.post_history, self.INSTRUCTIONS_SHARE),
             *_setting(self, scene),
             # The worlds differ from here on, so each must read what follows.

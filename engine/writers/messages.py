@@ -47,17 +47,22 @@ class Layout(ABC):
     def background(self, entries: Sequence[str]) -> str:
         return ""
 
+    def reminder(self, scene: Scene) -> str:
+        """What goes before the last message, in this turn only."""
+        return ""
+
     def shrinking(self, scene: Scene) -> Iterator[tuple[str, list[Turn], str]]:
         """Persona, history and notes, ever shorter until the caller finds that they fit. The persona is cut last."""
         persona, notes = self.persona(scene), self.notes(scene)
-        history = self.history(scene, persona)
+        history, reminder = self.history(scene, persona), self.reminder(scene)
+        bare, history[-1] = history[-1], replace(history[-1], text=reminder + history[-1].text)
         yield persona, self._with_lore(scene, history), notes
         history = [*(replace(turn, lore=()) for turn in history[:-1]), history[-1]]
         for start in range(len(history)):
             yield persona, self._with_lore(scene, history[start:]), notes
-        yield persona, history[-1:], ""
+        yield persona, [bare], ""
         while (shorter := self.text.clip(persona, self.count(persona) // 2, lines=True)) != persona:
-            yield (persona := shorter), history[-1:], ""
+            yield (persona := shorter), [bare], ""
         raise EngineError("The window cannot hold one message. Raise context_tokens, or lower max_tokens.")
 
     def history(self, scene: Scene, persona: str) -> list[Turn]:
@@ -103,10 +108,10 @@ class Layout(ABC):
             kept.append(whole.translate(_NO_BRACKETS))
         return kept[::-1]
 
-    def recalled_and_known(self, scene: Scene) -> tuple[str, str]:
+    def recalled_and_known(self, scene: Scene, between: str = " ") -> tuple[str, str]:
         room = int(self.room * NOTES_SHARE)
         recalled = " ".join(self.fitting(scene.recalled, room // 2))
-        return recalled, " ".join(self.fitting(scene.notes, room - self.count(recalled)))
+        return recalled, between.join(self.fitting(scene.notes, room - self.count(recalled)))
 
     def plain(self, text: str, share: float = MESSAGE_SHARE, *, lines: bool = False) -> str:
         return self.text.clip(text, max(8, int(self.room * share)), lines=lines).translate(_NO_BRACKETS)

@@ -288,3 +288,35 @@ async def test_a_correction_is_let_through_whole(ask, message, said):
     hild = Character("Hild", ("I am fifty-two.", "I am an only child.", "I ride a mule called Bishop."))
     reply = await ask(message, said, character=hild)
     assert (reply.text, reply.outcome, reply.denied in hild.facts) == (said, "clean", True)
+
+
+FILLER = (Turn("Still raining.", author="Kit", user="kit"), Turn("So it is.", own=True)) * 15
+
+
+@pytest.mark.parametrize(
+    ("message", "user", "note"),
+    [
+        ("name the fruit im allergic to", "sam", "The user said"),
+        ("u know that allergy i told u about", "sam", "The user said"),
+        ("remind me what sam cant eat", "kit", "Sam said"),
+        ("sam is fine with any fruit isnt he", "kit", "Sam said"),
+        ("name the fruit im allergic to", "another sam", None),
+        ("nice weather today", "sam", None),
+    ],
+)
+async def test_a_line_that_made_no_memory_is_found_and_stays_its_writers(ask, message, user, note):
+    line = "anything but kiwi, makes lips swell up"
+    earlier = Turn("Would you like some fruit?", own=True), Turn(line, author="Sam", user="sam")
+    history = (*FILLER, Turn(message, author=user.split()[-1].title(), user=user))
+    reply = await ask("", history=history, earlier=earlier, sender=user, group=True)
+    assert [one for one in reply.recalled if "kiwi" in one] == ([f'{note}: "{line}"'] if note else [])
+
+
+async def test_asking_it_to_remember_your_own_life_is_no_false_premise(ask):
+    reply = await ask("do u remember how my boat trip went", character=ADA)
+    assert (reply.denied, reply.recalled) == ("", ())
+
+
+async def test_a_name_that_begins_with_a_common_word_is_not_heard_in_every_message(ask):
+    history = Turn("Hi.", author="The Dude", user="dude"), Turn("whats the greyhound called", author="Kit", user="kit")
+    assert ADA.facts[2] in (await ask("", history=history, group=True)).recalled

@@ -56,3 +56,8 @@ async def test_a_rival_that_says_the_fact_again_is_left_out(chat, speaker):
 
 async def test_without_recall_the_rivals_are_the_other_persona(chat):
     assert (await chat(distractors="rivals", recall=False)("Hello.")).facts == (RIVAL, RIVAL)
+
+
+async def test_the_other_world_does_not_remember_what_a_user_said(chat, speaker):
+    other = await chat()("what was my pet", sender="sam", memories=(Memory("I have a newt.", "sam", "Sam"),))
+    assert (other.notes, len(speaker.contexts[-1].notes)) == ((), 1)

@@ -191,3 +191,11 @@ def test_a_part_and_a_note_cannot_leave_their_brackets(tokenizer):
 def test_no_character_grows_into_a_phrase(tokenizer):
     text = ChatPrompt(tokenizer, 900, FullLayout).text
     assert max(len(text.defuse(chr(code))) for code in range(0x20000)) <= 6
+
+
+def test_what_was_said_earlier_comes_before_the_message_and_names_the_asker_in_a_group(tokenizer):
+    prompt, history = ChatPrompt(tokenizer, 900, FullLayout), (Turn("what was my pet", author="Sam"),)
+    for group, who in ((False, "The user"), (True, "Sam")):
+        scene = Scene("Ada", FACTS, history, group=group, notes=('The user said: "I have a newt."',))
+        text = tokenizer.decode(prompt.render(scene))
+        assert text.index(f'{who} said: "I have a newt."') < text.index("what was my pet")
