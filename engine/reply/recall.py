@@ -1,6 +1,7 @@
 """Finds the facts, memories and lore that bear on a message."""
 
 import re
+from functools import cached_property
 
 from engine.api import ReplyRequest
 from engine.judge.embedder import Embedder
@@ -26,8 +27,8 @@ class Recall:
     """Made anew for each turn."""
 
     def __init__(self, embedder: Embedder, request: ReplyRequest, guard: Guard) -> None:
-        self._nearest, self._request, self._guard = embedder.nearest, request, guard
-        self._embedder, self._message = embedder, request.history[-1].text
+        self._embedder, self._request, self._guard = embedder, request, guard
+        self._message = request.history[-1].text
         self._subject = re.sub(rf"(?i)\b{re.escape(request.character.name)}\b", "", subject_of(self._message))
         self._lore_openings = [entry[:LORE_OPENING_CHARACTERS] for entry in request.character.lore]
         embedder.embed_authored([*request.character.facts, *self._lore_openings])
@@ -40,7 +41,7 @@ class Recall:
         if self.is_about_a_user():  # "I'm getting a cat" is no reason to bring up the character's own
             return ()
         relevance = PRESSED_FACT_RELEVANCE if presses(self._message) else FACT_RELEVANCE
-        found = self._nearest(self._message, facts, RECALLED, relevance)
+        found = self._embedder.nearest(self._message, facts, RECALLED, relevance)
         nearest = [facts[index] for index, cosine in found if cosine >= found[0][1] - RUNNER_UP_MARGIN]
         asks = asks_to_remember(self._message)
         said = self._guard.own_memories(self._message, RECALLED, OWN_MEMORY_RELEVANCE if asks else MEMORY_RELEVANCE)
@@ -50,25 +51,26 @@ class Recall:
         """What people have said of themselves, and what the character answered long ago."""
         request, asks = self._request, asks_to_remember(self._message)
         # Only the asker's own for a question about themselves, so that nobody is given another's.
-        people = People(request, bool(set(words(self._subject)) & _I), self._named())
+        people = People(request, bool(set(words(self._subject)) & _I), self._named)
         is_about_some = people.asker or people.names
         if asks and is_about_some and not asks_for_its_own(self._subject):
             notes = their_lines(self._embedder, people, self._subject)
         else:
             heard = people.memories if is_about_some else [one for one in request.memories if one.about]
-            found = self._nearest(self._message, [memory.text for memory in heard], RECALLED, MEMORY_RELEVANCE)
+            found = self._embedder.nearest(self._message, [memory.text for memory in heard], RECALLED, MEMORY_RELEVANCE)
             notes = [note_of(heard[index], request.sender) for index, _ in sorted(found)]
         answers = own_answers(self._embedder, request, self._subject) if asks and not self.is_about_a_user() else []
         return (*notes, *answers)
 
     def lore(self) -> tuple[str, ...]:
-        found = self._nearest(self._message, self._lore_openings, 1, LORE_RELEVANCE)
+        found = self._embedder.nearest(self._message, self._lore_openings, 1, LORE_RELEVANCE)
         return tuple(self._request.character.lore[index] for index, _ in found)
 
     def is_about_a_user(self) -> bool:
         said = set(words(self._subject))
-        return bool(said & _I or self._named()) and not said & _YOU and not asks_for_its_own(self._subject)
+        return bool(said & _I or self._named) and not said & _YOU and not asks_for_its_own(self._subject)
 
+    @cached_property
     def _named(self) -> set[str]:
         """The people whom the message names. "The Dude" is not named by every "the"."""
         request = self._request
