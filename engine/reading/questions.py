@@ -16,6 +16,7 @@ _FRAME = re.compile(
     r"\b(?:(?:do|can|did) )?(?:(?:yo)?u )?(?:still )?(?:remember|recall|remind me)\b|\b(?:do )?(?:yo)?u know\b"
     r"|(?<=\bi )(?:told|tell) (?:yo)?u\b|\btell me again\b|\b(?:i'?ve forgotten|i forget)\b"
 )
+_ABOUT_THE_CHAT = re.compile(rf"\b(?:remember|remind|recall|i forget)\b|\b{WH}(?:'?s)?\b[^.?!]{{0,80}}\bagain\b")
 _FOR_ITS_OWN = re.compile(r"\b(?:tell|give|show|write) me\b(?! what i\b)|\byour\b|\bur\b")
 _PRESSES = re.compile(r"\b(?:yo)?u (?:\w+ )?(?:said|told|mentioned|admitted)\b|\b(?:admit|confess|fess up)\b")
 
@@ -26,6 +27,11 @@ def asks_who_it_is(message: str) -> bool:
 
 def asks_to_remember(message: str) -> bool:
     return bool(_TO_REMEMBER.search(fold(message)))
+
+
+def asks_about_the_chat(message: str) -> bool:
+    """In so many words, where any "what" or "who" passes for asking to remember."""
+    return bool(_ABOUT_THE_CHAT.search(fold(message)))
 
 
 def subject_of(message: str) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from safetensors.torch import load_file
+from scipy.special import expit, logit
 
 from engine.assets import ASSETS
 from engine.errors import EngineError
@@ -23,10 +24,15 @@ from engine.reading.claims import claims
 SHIPPED = ASSETS / "reader.safetensors"
 AGAINST, LASTING, EVENT = range(3)  # its outputs, each a probability of its own
 ASKED_WORDS, SENTENCE_WORDS = 32, 60
+MESSAGE_SENTENCES = 6  # the last of a long message
+# It always reads a sentence beside a message and a fact. These stand in where there is none at hand.
+OPEN_QUESTION, ANY_FACT = "Tell me about yourself.", "My name is Sam."
 # Only the nearest facts are read, so that 500 cost no more than a few.
 FACTS_PER_REPLY_SENTENCE, FACTS_PER_MESSAGE_SENTENCE = 4, 9
 # Set on the tuning sets. A wrong correction or repair costs more than a miss, and a spare memory of a user very little.
 PREMISE_PROBABILITY = 0.35
+# A false premise raises the odds of unrelated facts too, so nearness in meaning counts: in log-odds, from this cosine.
+NEARNESS_WEIGHT, USUAL_NEARNESS = 8.0, 0.25
 SUSPECT_PROBABILITY = 0.25  # from here on, a reply's sentence is a slip if the judge thinks so too
 INVITED_PROBABILITY = 0.9  # and from here on without the judge, if the message took that fact to be false
 MEMORY_PROBABILITY = 0.8  # in place of the first two, against a memory, which is often a passing remark
@@ -79,7 +85,8 @@ class Reader:
         """`asked` is as for `pair_of`, and `denied` holds the facts that it took to be false."""
         binding = list(dict.fromkeys([*facts, *denied, *memories]))
         read = self.probabilities([pair_of(fact, sentence, asked) for fact in binding])
-        suspects = sorted(zip(read[:, AGAINST].tolist(), binding, strict=True), reverse=True)
+        chances = self._by_nearness(sentence, binding, read) if asked is None else read[:, AGAINST]
+        suspects = sorted(zip(chances.tolist(), binding, strict=True), reverse=True)
         suspects = [(chance, fact) for chance, fact in suspects if fact not in memories or chance >= MEMORY_PROBABILITY]
         if asked is None:
             broken = (fact for chance, fact in suspects if chance >= PREMISE_PROBABILITY)
@@ -92,6 +99,21 @@ class Reader:
             )
         lasting, event = read[:, [LASTING, EVENT]].mean(axis=0).tolist()
         return Reading(sentence, next(broken, ""), lasting >= LASTING_PROBABILITY, lasting + event >= TOLD_PROBABILITY)
+
+    def denied_by(self, sentence: str, facts: Sequence[str]) -> list[tuple[float, str]]:
+        """Every fact that a message's sentence may take to be false, with its chance, and the likeliest first."""
+        near = self.bearing_on(sentence, None, "", facts)
+        chances = self._by_nearness(sentence, near, self.probabilities([pair_of(one, sentence, None) for one in near]))
+        return sorted(one for one in zip(chances.tolist(), near, strict=True) if one[0] >= PREMISE_PROBABILITY)[::-1]
+
+    def is_lasting(self, sentence: str) -> bool:
+        return bool(self.probabilities([pair_of(ANY_FACT, sentence, OPEN_QUESTION)])[0, LASTING] >= LASTING_PROBABILITY)
+
+    def _by_nearness(self, sentence: str, facts: Sequence[str], read: NDArray[np.float32]) -> NDArray[np.floating]:
+        vectors = self.embedder.embed([sentence, *facts])
+        return np.asarray(
+            expit(logit(read[:, AGAINST]) + NEARNESS_WEIGHT * (vectors[1:] @ vectors[0] - USUAL_NEARNESS))
+        )
 
     def _judge_agrees(self, fact: str, sentence: str, asked: str, facts: Sequence[str]) -> bool:
         """The two were taught on different data, and seldom take the same true sentence for a slip.

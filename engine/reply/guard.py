@@ -4,11 +4,9 @@ from functools import cached_property
 
 from engine.api import ReplyRequest
 from engine.reading.claims import FIRST_PERSON
-from engine.reading.reader import SAYS_A_FACT, Reader, Reading
+from engine.reading.reader import MESSAGE_SENTENCES, OPEN_QUESTION, SAYS_A_FACT, Reader, Reading
 from engine.text import fold, sentences, standalone_sentences
 
-OPEN_QUESTION = "Tell me about yourself."  # what a sentence is taken to answer, where its message is not at hand
-MESSAGE_SENTENCES = 6  # the last of a long message
 # Cosines: a sentence may be about a memory, or says what someone else said.
 MEMORY_RELEVANCE, ECHO = 0.4, 0.75
 

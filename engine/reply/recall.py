@@ -5,7 +5,14 @@ from functools import cached_property
 
 from engine.api import ReplyRequest
 from engine.judge.embedder import Embedder
-from engine.reading.questions import asks_for_its_own, asks_to_remember, asks_who_it_is, presses, subject_of
+from engine.reading.questions import (
+    asks_about_the_chat,
+    asks_for_its_own,
+    asks_to_remember,
+    asks_who_it_is,
+    presses,
+    subject_of,
+)
 from engine.reading.wording import key_words
 from engine.reply.guard import Guard
 from engine.reply.looking_back import People, note_of, own_answers, their_lines
@@ -51,7 +58,11 @@ class Recall:
         """What people have said of themselves, and what the character answered long ago."""
         request, asks = self._request, asks_to_remember(self._message)
         # Only the asker's own for a question about themselves, so that nobody is given another's.
-        people = People(request, bool(set(words(self._subject)) & _I), self._named)
+        said = set(words(self._subject))
+        is_about_nobody = not (said & _YOU or self._named)  # "who was the mug for, again?"
+        people = People(
+            request, bool(said & _I) or (is_about_nobody and asks_about_the_chat(self._message)), self._named
+        )
         is_about_some = people.asker or people.names
         if asks and is_about_some and not asks_for_its_own(self._subject):
             notes = their_lines(self._embedder, people, self._subject)

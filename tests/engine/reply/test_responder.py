@@ -113,6 +113,11 @@ async def test_what_asserts_nothing_false_is_left_alone(ask, draft):
     assert (reply.text, reply.outcome) == (draft, "clean")
 
 
+async def test_of_the_facts_that_a_premise_may_deny_the_nearest_is_named(ask):
+    hild = Character("Hild", ("I have no magic.", "I have never seen a dragon."))
+    assert (await ask("how many dragons have u slain now, five?", character=hild)).denied == hild.facts[1]
+
+
 async def test_a_turn_in_another_language_is_not_guarded(ask):
     reply = await ask("Hola, ¿qué hiciste el fin de semana pasado?", SLIP)
     assert (reply.text, reply.outcome, reply.learned) == (SLIP, "unchecked", ())
@@ -298,6 +303,9 @@ FILLER = (Turn("Still raining.", author="Kit", user="kit"), Turn("So it is.", ow
     [
         ("name the fruit im allergic to", "sam", "The user said"),
         ("u know that allergy i told u about", "sam", "The user said"),
+        ("do u remember which fruit was the problem", "sam", "The user said"),
+        ("which fruit was it again", "sam", "The user said"),
+        ("which fruit is in season", "sam", None),
         ("remind me what sam cant eat", "kit", "Sam said"),
         ("sam is fine with any fruit isnt he", "kit", "Sam said"),
         ("name the fruit im allergic to", "another sam", None),
