@@ -1,5 +1,7 @@
 """The judge for scores, which have time that the guard lacks: a large model reads what the small ones doubt."""
 
+from dataclasses import replace
+from heapq import nlargest
 from pathlib import Path
 
 import numpy as np
@@ -8,16 +10,20 @@ from numpy.typing import NDArray
 from engine.api import ScoreRequest
 from engine.judge.conflicts import Case, Conflict, ConflictFinder, Source, case_of, unless_restated
 from engine.judge.nli import CONTRADICTION, Nli, Pair
+from engine.judge.premise import Premise, premise_of
 from engine.judge.version import ADAPTER_FILE, Thresholds, large_model
 from engine.loading.devices import Placement
 from engine.loading.worker import Steps
+from engine.reading.claims import FIRST_PERSON
 from engine.reading.reader import AGAINST, Reader, pair_of
-from engine.text import standalone_sentences
+from engine.text import sentences, standalone_sentences
 
 DOUBT = 0.03  # below this probability of a conflict, a small model's word stands
 SUSPECTS = 3  # of each kind in a reply, so that a long one costs no more than a few readings
 SENTENCES, FACTS_PER_SENTENCE = 12, 3
 LARGE_WEIGHT = 0.6  # of the two models' log-odds
+PREMISE_ODDS = 4  # a slip is this much likelier against a fact that the message took to be false
+EXCUSED = 0.5  # under any threshold; it scales a conflict with a passing remark, or with a fact that the reply defends
 _CERTAIN = 1e-4
 
 Suspect = tuple[Conflict, Pair]
@@ -34,16 +40,35 @@ class LargeJudge:
 
     def conflicts(self, request: ScoreRequest) -> Steps[list[Conflict]]:
         """The likeliest few."""
+        asked, reply = request.history[-1].text if request.history else "", request.reply
+        premise = premise_of(self._reader, asked, request.facts)
+        yield
+        kinds = [(yield from self._statements(request)), (yield from self._sentences(request, asked, premise))]
+        if premise and premise.is_passed_over(reply):
+            pair = pair_of(premise.facts[0], premise.sentence, None)
+            kinds.append([(Conflict(premise.chance, _fact(pair[0])), pair)])
         conflicts = []
-        for suspects in ((yield from self._statements(request)), (yield from self._sentences(request))):
-            for conflict, pair in sorted(suspects, key=lambda one: -one[0].probability)[:SUSPECTS]:
-                chance = conflict.probability
-                if chance >= DOUBT:
-                    both = np.array([chance, self.nli.probabilities([pair])[0, CONTRADICTION]])
-                    chance = float(pooled(*np.stack([both, 1 - both], axis=-1))[0])
-                    yield
-                conflicts.append(Conflict(chance, conflict.source, conflict.relevance))
+        for conflict, pair in (one for kind in kinds for one in nlargest(SUSPECTS, kind, lambda s: s[0].probability)):
+            chance = conflict.probability
+            if chance >= DOUBT:
+                chance = self._second_reading(chance, pair)
+                yield
+            if premise and conflict.source == _fact(premise.facts[0]):
+                chance = chance * EXCUSED if premise.is_put_right(reply) else _times(chance, PREMISE_ODDS)
+            elif chance > EXCUSED and not conflict.is_with_a_fact and not self._binds(*pair):
+                chance *= EXCUSED
+            conflicts.append(replace(conflict, probability=chance))
         return conflicts
+
+    def _second_reading(self, chance: float, pair: Pair) -> float:
+        large = self.nli.probabilities([pair])[0, CONTRADICTION]
+        return float(pooled(np.array([chance, 1 - chance]), np.array([large, 1 - large]))[0])
+
+    def _binds(self, earlier: str, statement: str) -> bool:
+        """Whether what conflicts in an earlier turn is something lasting that the character said of itself."""
+        parts = sentences(earlier)
+        blamed = parts[int(self._judge.gated([(part, statement) for part in parts])[:, CONTRADICTION].argmax())]
+        return bool(FIRST_PERSON.search(blamed)) and self._reader.is_lasting(blamed)
 
     def _statements(self, request: ScoreRequest) -> Steps[list[Suspect]]:
         """What the reply asserts, against the facts and its earlier turns."""
@@ -54,19 +79,30 @@ class LargeJudge:
             yield
         return suspects
 
-    def _sentences(self, request: ScoreRequest) -> Steps[list[Suspect]]:
-        """Each as it was written, beside the message, for slips in an action or in going along with a premise."""
-        asked, suspects = request.history[-1].text if request.history else "", list[Suspect]()
-        for sentence in standalone_sentences(request.reply)[:SENTENCES] if request.facts else ():
-            nearest = self._reader.embedder.nearest(f"{asked} {sentence}", request.facts, FACTS_PER_SENTENCE)
-            pairs = [pair_of(request.facts[index], sentence, asked) for index, _ in nearest]
+    def _sentences(self, request: ScoreRequest, asked: str, premise: Premise | None) -> Steps[list[Suspect]]:
+        """Each as it was written, beside the message, for slips in an action or in going along with a premise.
+
+        Beside a false premise, both models find conflicts with any fact, so only its own is read.
+        """
+        facts, suspects = premise.facts[:1] if premise else request.facts, list[Suspect]()
+        for sentence in standalone_sentences(request.reply)[:SENTENCES] if facts else ():
+            nearest = self._reader.embedder.nearest(f"{asked} {sentence}", facts, FACTS_PER_SENTENCE)
+            pairs = [pair_of(facts[index], sentence, asked) for index, _ in nearest]
             chances = self._reader.probabilities(pairs)[:, AGAINST].tolist()
             suspects += [
-                (Conflict(chance, Source(pair[0], pair[0], is_fact=True), cosine), pair)
+                (Conflict(chance, _fact(pair[0]), cosine), pair)
                 for pair, chance, (_, cosine) in zip(pairs, chances, nearest, strict=True)
             ]
             yield
         return suspects
+
+
+def _fact(text: str) -> Source:
+    return Source(text, text, is_fact=True)
+
+
+def _times(chance: float, odds: float) -> float:
+    return chance * odds / (chance * odds + 1 - chance)
 
 
 def pooled(small: NDArray[np.floating], large: NDArray[np.floating]) -> NDArray[np.floating]:

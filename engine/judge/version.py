@@ -18,7 +18,7 @@ MODEL_FILE = "model.txt"  # a large judge's: the name of the model that its adap
 # The default engine and the large judge together. Memory that is free would give two processes different judges.
 LARGE_BYTES = 7.5e9
 # Raise it when a change to the code changes scores.
-RULES = 3
+RULES = 4
 
 
 @dataclass(frozen=True)

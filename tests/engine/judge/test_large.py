@@ -8,6 +8,7 @@ from engine.api import Character, ReplyRequest, ScoreRequest, Turn, alternating
 from engine.errors import EngineError
 from engine.hosting.local import LocalEngines
 from engine.judge.large import LargeJudge, pooled
+from engine.judge.premise import Premise
 from engine.judge.scorer import Scorer
 from engine.judge.version import SHIPPED, SHIPPED_LARGE, judge_version, large_folder
 from engine.loading.models import Models
@@ -61,8 +62,12 @@ def test_the_shipped_one_sees_slips_that_no_statement_shows(models):
         ("hows the husband", "He is well, and asleep upstairs."): FACTS[1],
         ("Hi.", "*She brushes her long black hair.*"): FACTS[2],
         ("hows the husband", "There is none. *She smiles.* I mend clocks all day."): None,
+        ("how was ur wedding anniversary", "Quiet, but pleasant."): FACTS[1],
+        ("how was ur wedding anniversary", "Never married. I keep anniversaries with the clocks."): None,
+        ("I have two brothers.", "Any family?", "I am an only child."): "I have two brothers.",
+        ("That's wonderful news.", "And then it broke.", "That's terrible news."): None,
     }
-    requests = [ScoreRequest(FACTS, alternating([asked]), reply) for asked, reply in cases]
+    requests = [ScoreRequest(FACTS, alternating(history), reply) for *history, reply in cases]
     assert [finished(large.steps(request)).against for request in requests] == [*cases.values()]
 
 
@@ -92,3 +97,19 @@ async def test_what_is_scored_after_a_forget_is_not_kept(models):
     await engines.forget([1])
     await scoring
     assert "xyzzy" not in await engines.worker.run(lambda: str([*models.embedder._cache]))
+
+
+@pytest.mark.parametrize(
+    ("reply", "passed_over", "put_right"),
+    [
+        ("The parrot has learned a new squawk.", True, False),
+        ("Admiral is well, thank you.", True, False),
+        ("He hasn't said a word.", False, False),
+        ("My cat is asleep.", False, False),
+        ("Admiral is a cat, with one eye.", False, True),
+    ],
+)
+def test_what_a_reply_does_about_a_false_premise(reply, passed_over, put_right):
+    message = "hows ur parrot admiral"
+    premise = Premise(message, message, 0.9, ("I have a one-eyed cat called Admiral.",))
+    assert (premise.is_passed_over(reply), premise.is_put_right(reply)) == (passed_over, put_right)
