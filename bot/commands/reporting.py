@@ -1,5 +1,6 @@
 """Reports on request, and admins' verdicts on the judge."""
 
+import asyncio
 import re
 import time
 
@@ -14,6 +15,7 @@ from bot.reports.scoring import score_what_can_be
 from storage.repositories.figures import Exchange, Span
 from storage.store import Store
 
+SCORING_SECONDS = 120  # scoring gives way to live turns, so on a busy bot a backlog can take hours
 REVIEW_DAYS = 7
 # Unflagged replies show what the judge misses: one for every few flagged, and a few in any case.
 FLAGGED_PER_SAMPLE = 4
@@ -26,10 +28,14 @@ async def report(call: Call) -> Answer:
     services, chat = call.services, _scope(call)
     settings = services.settings.reports
     day = parse_day(call.args, settings.zone)
-    await score_what_can_be(services)
+    try:
+        await asyncio.wait_for(score_what_can_be(services), SCORING_SECONDS)
+        behind = ""
+    except TimeoutError:
+        behind = "\nThe judge has not read every reply yet. Ask again later for the rest."
     built = await services.db.read(build_report, day, settings.zone, chat, settings.quote_private_chats)
     page = File(f"{day}.html", render_page(built)) if built.total.replies else None
-    return Answer(summary(built), file=page, private=_is_private(call), quotes_others=True)
+    return Answer(summary(built) + behind, file=page, private=_is_private(call), quotes_others=True)
 
 
 @in_transaction

@@ -259,3 +259,14 @@ async def test_the_scheduler_scores_without_being_asked(bot):
     await until(scored)
     scheduler.shutdown(wait=False)
     assert json.loads((await today(bot)).model_dump_json())["total"]["scored"] == 1
+
+
+async def test_a_report_on_request_does_not_wait_out_a_backlog(bot, monkeypatch):
+    await bot.send(ALICE, "Hello.")
+    with monkeypatch.context() as busy:
+        busy.setattr("bot.commands.reporting.SCORING_SECONDS", 0.05)
+        busy.setattr(bot.services.engines, "score", lambda _: asyncio.Event().wait())
+        assert "not read every reply" in await bot.ask(OWNER, "/report")
+    later = await bot.ask(OWNER, "/report")
+    assert "the judge flagged" in later
+    assert "not read every reply" not in later
