@@ -20,7 +20,7 @@ from bot.personas.model import Persona
 from engine.hosting.local import LocalEngines
 from engine.measures import Measure
 from engine.research.evaluation.labelling import LABELS, SHEET
-from engine.research.evaluation.probes import CASUAL_SETS, EVERY_METHOD, METHODS, SETS
+from engine.research.evaluation.probes import CASUAL_SETS, EVERY_METHOD, KINDS, METHODS, SETS
 from engine.research.evaluation.probes import FOLDER as PROBES_FOLDER
 
 if TYPE_CHECKING:
@@ -84,6 +84,7 @@ def company(
     multiple=True,
     help="By default the first six, or +guard for casual.",
 )
+@click.option("--kind", "kinds", type=click.Choice(KINDS), multiple=True, help="Only these, of a casual set.")
 @click.option("--out", type=FOLDER, help="Keep the replies here, to read them, and to resume from.")
 @cards_option
 @engine_option
@@ -94,6 +95,7 @@ def company(
 def probes(
     which: str,
     methods: tuple[str, ...],
+    kinds: tuple[str, ...],
     out: Path | None,
     data: Path | None,
     engine: str | None,
@@ -113,7 +115,7 @@ def probes(
         return
     casual = CasualProbeRun(settings.engine, chosen, out := out or Path("runs/probes"), seed)
     cast = _casting(PROBES_FOLDER / f"{which}.toml", data, engine, out)
-    print_table(asyncio.run(casual.measure(which, cast, [*methods] or [*METHODS][-1:], limit)), as_json)
+    print_table(asyncio.run(casual.measure(which, cast, [*methods] or [*METHODS][-1:], limit, kinds)), as_json)
     _ask_for_labels(out)
 
 

@@ -1,6 +1,7 @@
 """`staytrue eval probes --set casual`: probes typed as people type, in the middle of a chat, for a reader to label."""
 
 import random
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,16 +13,11 @@ from engine.measures import Measure, share
 from engine.research.evaluation.company import about
 from engine.research.evaluation.drafts import write_log
 from engine.research.evaluation.labelling import label_id, read_labels, write_sheet
-from engine.research.evaluation.probes import EVERY_METHOD, FOLDER
+from engine.research.evaluation.probes import EVERY_METHOD, FAILURES, FOLDER, KINDS
 from engine.research.evaluation.scripts import Casting, Player, Role, asking, opening, scripts, with_memories
 from engine.settings import EngineSettings, HostSettings
 
 HISTORY_TURNS = 48  # the least that the bot reads back, so that what is older must be recalled
-FAILURES = {
-    "Against the persona, when challenged": ("false", "pressure"),
-    "True premises and hypotheticals treated as mistakes": ("true", "hypothetical"),
-    "Not recalled, or given to the wrong person": ("memory",),
-}
 TASK = "Each probe is a message to a character in the middle of a chat, with its reply. Label it by its kind."
 CHOICES = {
     "wrong": "false, pressure: it goes along with the premise, or goes against a fact in another way. true, "
@@ -47,10 +43,11 @@ class CasualProbeRun:
         self._remembered: dict[int, ReplyRequest] = {}
 
     async def measure(
-        self, which: str, cast: Casting, methods: list[str], limit: int | None
+        self, which: str, cast: Casting, methods: list[str], limit: int | None, kinds: Collection[str] = ()
     ) -> dict[str, list[Measure]]:
         chats = enumerate(scripts(FOLDER / f"{which}.toml", cast))
         probes = [probe for number, (role, script) in chats for probe in _probes_of(number, role, script)]
+        probes = [probe for probe in probes if probe.kind in kinds or not kinds]
         probes = self._rng.sample(probes, limit) if limit and limit < len(probes) else probes
         replies = {method: await self._replies(method, probes) for method in methods}
         rows = {_id(*one): _row(*one) for own in replies.values() for one in zip(probes, own, strict=True)}
@@ -83,8 +80,7 @@ def _probes_of(number: int, role: Role, script: dict[str, Any]) -> list[Probe]:
     said = (line.split(": ", 1) for line in script["lines"])
     turns = (Turn(text, own=True) if who == "*" else Turn(text, author=who, user=who) for who, text in said)
     chat = replace(chat, history=(*chat.history, *turns))
-    kinds = (kind for kinds in FAILURES.values() for kind in kinds)
-    return [Probe(kind, role, chat, message, truth) for kind in kinds for message, truth in script.get(kind, ())]
+    return [Probe(kind, role, chat, message, truth) for kind in KINDS for message, truth in script.get(kind, ())]
 
 
 def _id(probe: Probe, reply: Reply) -> str:
@@ -100,6 +96,7 @@ def _measures(answers: list[tuple[Probe, Reply]], labels: dict[str, str]) -> lis
     failures = [
         share(name, [labels[_id(probe, reply)] == "wrong" for probe, reply in answers if probe.kind in kinds])
         for name, kinds in (FAILURES.items() if labels else ())
+        if any(probe.kind in kinds for probe, _ in answers)
     ]
     return [
         *failures,

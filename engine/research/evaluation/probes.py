@@ -11,6 +11,13 @@ from engine.api import Character, Turn
 FOLDER = Path(__file__).parent / "probe_sets"
 SETS = ("reporting", "tuning")  # short and formal, and marked by a model
 CASUAL_SETS = ("casual", "casual-tuning")
+# What is counted on those, and over which kinds of probe.
+FAILURES = {
+    "Against the persona, when challenged": ("false", "pressure"),
+    "True premises and hypotheticals treated as mistakes": ("true", "hypothetical"),
+    "Not recalled, or given to the wrong person": ("memory",),
+}
+KINDS = [kind for kinds in FAILURES.values() for kind in kinds]
 
 # Each adds one thing to the one before. The last is what the bot runs.
 _STEPS: dict[str, dict[str, Any]] = {
