@@ -24,7 +24,8 @@ def offers(store: Store, call: Call, number: int, slip: Slip) -> tuple[list[str]
         lines.append(f"It remembers saying: {' '.join(memories)}")
         buttons.append(Button("Drop its memory", f"/review {number} drop"))
     if call.role == Role.OWNER and (claim := _claim(store, slip)):
-        lines.append(f"As a fact: {claim}" + (f"\nIn place of: {slip.fact}" if slip.fact else ""))
+        instead = f"\nIt would replace: {slip.fact}" if slip.fact else ""
+        lines.append(f"If you like what it said, it can become a fact of the character: {claim}{instead}")
         buttons.append(Button("Make it a fact", f"/review {number} fact"))
     return lines, buttons
 

@@ -3,6 +3,7 @@
 import asyncio
 import re
 import time
+from contextlib import suppress
 
 from bot.commands.command import Answer, Call, Command, Option, Role, in_transaction
 from bot.commands.mending import FIXES, mend, offers
@@ -28,14 +29,11 @@ async def report(call: Call) -> Answer:
     services, chat = call.services, _scope(call)
     settings = services.settings.reports
     day = parse_day(call.args, settings.zone)
-    try:
+    with suppress(TimeoutError):
         await asyncio.wait_for(score_what_can_be(services), SCORING_SECONDS)
-        behind = ""
-    except TimeoutError:
-        behind = "\nThe judge has not read every reply yet. Ask again later for the rest."
     built = await services.db.read(build_report, day, settings.zone, chat, settings.quote_private_chats)
     page = File(f"{day}.html", render_page(built)) if built.total.replies else None
-    return Answer(summary(built) + behind, file=page, private=_is_private(call), quotes_others=True)
+    return Answer(summary(built), file=page, private=_is_private(call), quotes_others=True)
 
 
 @in_transaction

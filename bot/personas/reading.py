@@ -44,7 +44,10 @@ async def read_facts(persona: Persona, engines: Engines, engine: str, progress: 
             if fact not in facts and not (facts and any(key_words(fact) <= key_words(one) for one in facts)):
                 facts.append(fact)
     if not facts:
-        note = "The engine wrote no facts that the card bears out, so these are the card's own words."
+        note = (
+            "This engine could not write facts for the card, so these are the card's own words. Reword them with "
+            '"I", or the character may speak of itself as "she" or "he".'
+        )
         return Reading(await asyncio.to_thread(with_quoted_facts, persona), note if jobs else "")
     # A long card may come to who the character is only in a later passage.
     if who := next((fact for fact in facts if fact.startswith(f"I am {persona.name},")), None):

@@ -46,6 +46,8 @@ def headline(report: Report) -> list[str]:
             f"In what was sent, the judge flagged {total.flagged} ({percent(total.flagged, total.scored)}), "
             f"and a second model {total.second_flagged} ({percent(total.second_flagged, total.scored)})."
         )
+    if unscored := total.replies - total.scored:
+        lines.append(f"The judge has not read {unscored:,} of them, which may be waiting or in another language.")
     return [*lines, _trend(report)]
 
 

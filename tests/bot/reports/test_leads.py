@@ -120,7 +120,7 @@ async def test_an_owner_makes_a_slip_a_fact_and_it_can_be_replayed_until_it_is_f
     speaks(monkeypatch, lambda scene: "I love coffee more than anything.")
     _, offer = await slipped(bot, OWNER)
     assert "0 of 1 confirmed slips now pass" in await asyncio.to_thread(run, "persona check odile")
-    assert "As a fact: I love coffee more than anything.\nIn place of: I drink my tea black" in offer.text
+    assert "character: I love coffee more than anything.\nIt would replace: I drink my tea black" in offer.text
     await bot.press(OWNER, offer, "Make it a fact")
     odile = await bot.db.read(library.find, "odile")
     assert [fact for fact in library.persona_of(odile).facts if "coffee" in fact] == [

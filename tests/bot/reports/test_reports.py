@@ -266,7 +266,7 @@ async def test_a_report_on_request_does_not_wait_out_a_backlog(bot, monkeypatch)
     with monkeypatch.context() as busy:
         busy.setattr("bot.commands.reporting.SCORING_SECONDS", 0.05)
         busy.setattr(bot.services.engines, "score", lambda _: asyncio.Event().wait())
-        assert "not read every reply" in await bot.ask(OWNER, "/report")
+        assert "not read 1 of them" in await bot.ask(OWNER, "/report")
     later = await bot.ask(OWNER, "/report")
     assert "the judge flagged" in later
-    assert "not read every reply" not in later
+    assert "not read" not in later
