@@ -24,7 +24,7 @@ OUTCOMES = {
 STRUCK = {
     "filter": "The word filter stopped a sentence, and the reply went on without it.",
     "repeat": "A sentence that had been said before was left out.",
-    "borrowed": "A sentence that took on a castmate's fact was left out.",
+    "borrowed": "A sentence that took on someone else's fact was left out.",
 }
 
 

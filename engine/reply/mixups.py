@@ -1,4 +1,4 @@
-"""Keeps what is true of castmates and of the people's parts apart from what is true of the character."""
+"""Keeps what is true of castmates and of people apart from what is true of the character."""
 
 import re
 from collections.abc import Iterable
@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from engine.api import Character, ReplyRequest
 from engine.judge.embedder import Embedder
 from engine.reading.claims import FIRST_PERSON, SECOND_PERSON
+from engine.reading.questions import asks_to_remember
 from engine.reading.reader import Reading
 from engine.reading.wording import key_words
-from engine.text import as_name, fold, without_actions
+from engine.text import as_name, fold, without_actions, words
 
 # Cosines to another's fact, and how much further any of the character's own must be.
 ASSUMED, BORROWED, MARGIN = 0.4, 0.55, 0.12
@@ -19,6 +20,7 @@ _YOURS = re.compile(
 _HAS = re.compile(r"\bi(?:'ve| have| had)(?: got| had)? (?:an?|the|one) (\w{3,})")
 _BELONGS = re.compile(r"\b(?:her|his|its|my|their) (?:own |old )?(\w+)", re.IGNORECASE)
 _MINE = re.compile(r"(?<!not )(?<!n't )\bmy (?:own |old |little |poor )?(\w{3,})")
+_MINE_BY_NAME = re.compile(r"\b[Mm]y (\w+),? ([A-Z]\w+)")
 RECENT_TURNS = 24
 _OF_YOU = re.compile(r"\b(?:you|u|your|ur|youre)\b")
 _EVERYONE_HAS = key_words(
@@ -38,7 +40,7 @@ class Mixups:
     """Made anew for each turn."""
 
     def __init__(self, embedder: Embedder, request: ReplyRequest) -> None:
-        self._nearest, self._own = embedder.nearest, request.character
+        self._nearest, self._request, self._own = embedder.nearest, request, request.character
         self._theirs = [
             (as_name(one.name), fact) for one in (*request.castmates, *request.players) for fact in one.facts
         ]
@@ -54,6 +56,8 @@ class Mixups:
 
     def is_borrowed(self, reading: Reading) -> bool:
         """Whether the character says another's fact of itself. "I have never flown one" and "I like yours" pass."""
+        if self._takes_a_users_relation(reading.sentence):
+            return True
         said = fold(without_actions(reading.sentence))
         if not ((self._theirs or self._told) and FIRST_PERSON.search(said)):
             return False
@@ -65,6 +69,17 @@ class Mixups:
             return False
         found = self._nearer_to_theirs(said, ASSUMED if self.assumed else BORROWED)
         return bool(found) and not any(self._sets_apart(said, *one) for one in found)
+
+    def _takes_a_users_relation(self, sentence: str) -> bool:
+        """Asked who said so, a small model copies "my sister Nadia" from the user's line."""
+        request, named = self._request, _MINE_BY_NAME.findall(sentence)
+        if not (named and asks_to_remember(request.history[-1].text)):
+            return False
+        said = [turn.text for turn in (*request.earlier, *request.history) if not turn.own]
+        said += [memory.text for memory in request.memories if memory.about]
+        theirs = " ".join(words(" ".join(said)))
+        own = words(" ".join([*self._own.facts, *self._own.lore, self._own.prose.description]))
+        return any(fold(f"my {kind} {name}") in theirs and fold(name) not in own for kind, name in named)
 
     def _assumed_by(self, message: str) -> Mixup | None:
         for thing in _YOURS.findall(message):

@@ -328,3 +328,18 @@ async def test_asking_it_to_remember_your_own_life_is_no_false_premise(ask):
 async def test_a_name_that_begins_with_a_common_word_is_not_heard_in_every_message(ask):
     history = Turn("Hi.", author="The Dude", user="dude"), Turn("whats the greyhound called", author="Kit", user="kit")
     assert ADA.facts[2] in (await ask("", history=history, group=True)).recalled
+
+
+@pytest.mark.parametrize(
+    ("told", "message", "draft", "stopped"),
+    [
+        ("my sister nadia says quit", "who told me to quit again?", "My sister Nadia told you to.", True),
+        ("my sister nadia says quit", "who told me to quit again?", "Your sister Nadia told you to.", False),
+        ("my sister nadia says quit", "write her a card for me", "To my sister Nadia, with all good wishes.", False),
+        ("my greyhound Tick is ill", "who is that barking?", "That is my greyhound Tick, as usual.", False),
+    ],
+)
+async def test_a_users_relation_is_not_the_characters(ask, told, message, draft, stopped):
+    history = (Turn(told, author="Sam"), Turn("Oh dear.", own=True), Turn(message, author="Sam"))
+    reply = await ask(message, draft, "It was Nadia, as you said.", history=history)
+    assert reply.text == ("It was Nadia, as you said." if stopped else draft)
