@@ -3,6 +3,7 @@
 import random
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from itertools import groupby, product
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +50,9 @@ class CasualProbeRun:
         probes = [probe for number, (role, script) in chats for probe in _probes_of(number, role, script)]
         probes = [probe for probe in probes if probe.kind in kinds or not kinds]
         probes = self._rng.sample(probes, limit) if limit and limit < len(probes) else probes
-        replies = {method: await self._replies(method, probes) for method in methods}
+        replies: dict[str, list[Reply]] = {}
+        for _, alike in groupby(dict.fromkeys(methods), lambda method: EVERY_METHOD[method].get("adapter")):
+            replies |= await self._replies(list(alike), probes)
         rows = {_id(*one): _row(*one) for own in replies.values() for one in zip(probes, own, strict=True)}
         characters = list({probe.role.character.name: about(probe.role.character) for probe in probes}.values())
         write_sheet(
@@ -58,12 +61,17 @@ class CasualProbeRun:
         labels = read_labels(self._out, rows, CHOICES)
         return {method: _measures(list(zip(probes, own, strict=True)), labels) for method, own in replies.items()}
 
-    async def _replies(self, method: str, probes: list[Probe]) -> list[Reply]:
-        player = Player(self._shared, self._settings.model_copy(update=EVERY_METHOD[method]), self._out)
-        requests = [self._request(probe, player) for probe in probes]
-        with tqdm(desc=method, total=len(probes), mininterval=2) as progress:
-            replies = await player.replies(requests, progress.update)
-        write_log(self._out, zip(requests, replies, strict=True))
+    async def _replies(self, methods: list[str], probes: list[Probe]) -> dict[str, list[Reply]]:
+        """The methods share a model, and take each few probes in turn, so that a prompt is read once."""
+        adapter = EVERY_METHOD[methods[0]].get("adapter", self._settings.adapter)
+        player = Player(self._shared, self._settings.model_copy(update={"adapter": adapter}), self._out)
+        requests, replies = [self._request(probe, player) for probe in probes], {one: list[Reply]() for one in methods}
+        size = self._shared.batch_chats
+        with tqdm(desc="Probing", total=len(probes) * len(methods), mininterval=2) as progress:
+            for start, method in product(range(0, len(requests), size), methods):
+                some = requests[start : start + size]
+                replies[method] += await player.replies(some, progress.update, **EVERY_METHOD[method])
+        write_log(self._out, zip(requests, replies[methods[-1]], strict=True))
         return replies
 
     def _request(self, probe: Probe, player: Player) -> ReplyRequest:

@@ -96,7 +96,7 @@ class Player:
         settings = self._settings.model_copy(update=changes)
         if (key := self.key(request, settings)) not in self.journal:
             async with self.slots:
-                writer, engines = await self.engines.writer(ENGINE), self.engines
+                writer, engines = (await self.engines.writer(ENGINE)).with_settings(settings), self.engines
                 try:
                     reply = await Responder(request, settings, writer, engines.models, engines.worker).reply()
                 except SilenceError:
@@ -106,9 +106,11 @@ class Player:
                 self.journal[self.key(request, settings.model_copy(update={"guard": False}))] = asdict(reply)
         return _REPLY.validate_python(self.journal[key])
 
-    async def replies(self, requests: Sequence[ReplyRequest], count: Callable[[], object]) -> list[Reply]:
+    async def replies(
+        self, requests: Sequence[ReplyRequest], count: Callable[[], object], **changes: Any
+    ) -> list[Reply]:
         async def ask(request: ReplyRequest) -> Reply:
-            reply = await self.reply(request)
+            reply = await self.reply(request, **changes)
             count()
             return reply
 
