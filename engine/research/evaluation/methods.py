@@ -11,10 +11,15 @@ from engine.settings import PriorUpdate, SelectorName
 RANKING_ALPHA, RANKING_BETA = 8.0, 1.0
 DIALOGUE_ALPHA, DIALOGUE_BETA = 2.0, 0.5  # the paper's, for Blender on PersonaChat
 SWEPT_ALPHAS, SWEPT_BETAS = (1, 2, 4, 8), (0.5, 1, 2)
-FORM = "S0 or S1; then +DM, +nearest, +farthest or +context; then +NLI; then :alpha=A, :beta=B or :prior=L1"
+FORM = "S0 or S1; then +DM, +nearest, +farthest, +rivals or +context; then +NLI; then :alpha=A, :beta=B or :prior=L1"
 
-_NAME = re.compile(r"(?:s0|(?P<s1>s1)(?:\+(?P<source>dm|nearest|farthest|context))?)(?P<nli>\+nli)?")
-_SELECTORS: dict[str | None, SelectorName] = {"dm": "memory", "nearest": "nearest", "farthest": "farthest"}
+_NAME = re.compile(r"(?:s0|(?P<s1>s1)(?:\+(?P<source>dm|nearest|farthest|rivals|context))?)(?P<nli>\+nli)?")
+_SELECTORS: dict[str | None, SelectorName] = {
+    "dm": "memory",
+    "nearest": "nearest",
+    "farthest": "farthest",
+    "rivals": "rivals",
+}
 _PRIORS = {name.lower(): name for name in get_args(PriorUpdate)}
 
 
@@ -35,7 +40,8 @@ def parse_method(typed: str, alpha: float = RANKING_ALPHA, beta: float = RANKING
         if not (match := _NAME.fullmatch(name)) or (options and not match["s1"]):
             raise ValueError
         source = match["source"]
-        method = Method(3 if match["s1"] else 1, _SELECTORS.get(source, "random"), source == "context", alpha, beta)
+        worlds = 2 if source == "rivals" else 3 if match["s1"] else 1
+        method = Method(worlds, _SELECTORS.get(source, "random"), source == "context", alpha, beta)
         return replace(method, nli=bool(match["nli"]), **dict(map(_option, options)))
     except (ValueError, KeyError):
         raise EngineError(f'There is no method "{typed}". A method is {FORM}.') from None

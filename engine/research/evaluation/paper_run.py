@@ -10,6 +10,7 @@ from typing import Any
 from tqdm import tqdm
 
 from engine.api import ScoreRequest
+from engine.errors import EngineError
 from engine.judge.conflicts import Case, case_of, sources_of
 from engine.judge.scorer import consistency, utterance_entailment
 from engine.judge.version import judge_folder, judge_version
@@ -22,13 +23,15 @@ from engine.research.evaluation.methods import Method
 from engine.research.journal import Journal, identity, weights_stamp
 from engine.research.ranking import Candidates, with_nli
 from engine.s1.batcher import Batcher
-from engine.s1.distractors.bundled import other_histories
+from engine.s1.distractors.bundled import Facts, other_histories
+from engine.s1.distractors.rivals import Rivals
 from engine.s1.distractors.selectors import select
 from engine.settings import EngineSettings, HostSettings
 from engine.speakers import load_speaker
 from engine.speakers.protocol import Speaker
 from engine.speakers.ua_cvae import UaCvaeSpeaker
 from engine.writers.messages import OPENING
+from engine.writers.s1 import S1Writer
 
 ITEMS_AT_ONCE = 10
 
@@ -64,11 +67,16 @@ class PaperRun:
         """Each item's reply, with its UE and C. C is against the persona, or else the speaker's own earlier turns."""
 
         def write(some: Sequence[Item]) -> list[Row]:
-            replies = asyncio.run(self._replies(some, method))
+            replies = asyncio.run(self._replies(some, [self._worlds(item, method) for item in some], method))
             requests = [ScoreRequest(item.facts, item.history, text) for item, text in zip(some, replies, strict=True)]
             cases = [_case(one, one.reply, on_persona=on_persona) for one in requests]
             ue, c = utterance_entailment(self._models.general, requests), consistency(self._models.judge, cases)
-            return [{"reply": text, "ue": ue[index][0], "c": c[index]} for index, text in enumerate(replies)]
+            truths = [ScoreRequest(item.facts, item.history, item.candidates[0]) for item in some]
+            true_ue = utterance_entailment(self._models.general, truths)
+            return [
+                {"reply": text, "ue": ue[index][0], "true_ue": true_ue[index][0], "c": c[index]}
+                for index, text in enumerate(replies)
+            ]
 
         return self._in_batches("Writing", items, (method, on_persona), write)
 
@@ -93,11 +101,11 @@ class PaperRun:
             rows[method] = {"first": first, "loss": -scores[0] * tokens, "tokens": tokens}
         return rows
 
-    async def _replies(self, items: Sequence[Item], method: Method) -> list[str]:
+    async def _replies(self, items: Sequence[Item], worlds: Sequence[list[Scene]], method: Method) -> list[str]:
         batcher = Batcher(self._speaker, self._worker, ITEMS_AT_ONCE)
         update = {"alpha": method.alpha, "beta": method.beta, "prior_update": method.prior}
         settings = self._settings.model_copy(update=update)
-        drafts = [batcher.draft(self._worlds(item, method), settings, item.seed) for item in items]
+        drafts = [batcher.draft(own, settings, item.seed) for item, own in zip(items, worlds, strict=True)]
         return [draft.text for draft in await asyncio.gather(*drafts)]
 
     def _worlds(self, item: Item, method: Method) -> list[Scene]:
@@ -106,9 +114,19 @@ class PaperRun:
             own = replace(own, history=(OPENING, *own.history))
         if method.on_context:
             return [own, *(replace(own, history=other) for other in other_histories(own.history, item.seed, count))]
+        if method.selector == "rivals":
+            return [own, replace(own, facts=self._rivals(item.facts))]
         selector = self._models.selector(method.selector, self._settings.distractor_memory)
         others = select(selector, item.facts, item.history, item.seed, count)
         return [own, *(replace(own, facts=facts) for facts in others)]
+
+    def _rivals(self, facts: Facts) -> Facts:
+        if not self._speaker.follows_instructions:
+            raise EngineError("The speaker writes the rivals, so +rivals needs a chat model that has no adapter.")
+        if not self._has(key := identity("rivals", facts)):
+            writer = S1Writer(self._speaker, self._settings, self._models, self._worker, 1)
+            self._journal[key] = asyncio.run(Rivals(writer).of(facts))
+        return tuple(self._journal[key])
 
     def _in_batches(
         self, title: str, items: Sequence[Item], settings: object, work: Callable[[Sequence[Item]], list[Row]]

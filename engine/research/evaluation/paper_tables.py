@@ -26,6 +26,7 @@ TITLES = {
     "distinct_2": "Distinct-2",
     "distinct_3": "Distinct-3",
     "ue": "UE",
+    "true_ue": "UE of people's replies",
     "c": "C",
     "kl": "KL per example",
     "recognised_perplexity": "Perplexity, z recognised",
@@ -48,7 +49,7 @@ def dialogue_columns(items: Sequence[Item], rows: Rows) -> list[Measure]:
     columns.append(_perplexity("perplexity", "loss", rows))
     if "reply" in rows[0]:
         scored = [
-            overlap(row["reply"], item.candidates[0]) | {"ue": row["ue"], "c": row["c"]}
+            overlap(row["reply"], item.candidates[0]) | {name: row[name] for name in ("ue", "true_ue", "c")}
             for row, item in zip(rows, items, strict=True)
         ]
         columns += [bootstrapped(name, np.mean, [row[name] for row in scored]) for name in scored[0]]

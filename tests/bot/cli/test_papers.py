@@ -53,6 +53,21 @@ def test_a_chat_model_reads_its_own_opening_turn_at_the_papers_dialogue_settings
     assert on_context == spelt_out != pytest.approx(plain)
 
 
+def test_a_chat_model_ranks_against_rivals_that_it_writes_once(monkeypatch, tmp_path):
+    async def lie(self, instruction, text, tokens):
+        asked.append(text)
+        return "I own nine zebras."
+
+    asked = []
+    monkeypatch.setattr("engine.writers.s1.S1Writer.answer", lie)
+    monkeypatch.setenv("STAYTRUE_ENGINES__CHAT__MODEL", tiny_models.llama(tmp_path / "chat"))
+    line = "eval personachat --data . --limit 1 --skip replies --json --method S0 --method S1+rivals"
+    rows = json.loads(run(f"{line} --method S1+rivals:alpha=8 --engine chat"))
+    assert len({round(row["perplexity"], 3) for row in rows}) == 3
+    assert len(asked) == len(set(asked)) > 0
+    assert "needs a chat model" in run(f"{line} --engine ua-cvae", fails=True)
+
+
 def test_fetch_a_corpus_from_a_mirror(served, monkeypatch):  # noqa: F811
     monkeypatch.setitem(ARCHIVES, "empathetic", replace(served, url="http://127.0.0.1:9/gone.tgz"))
     run(f"data fetch empathetic --data fetched --url {served.url}")
