@@ -37,11 +37,12 @@ async def time_replies() -> None:
 def time_training(dialogues: Sequence[Dialogue]) -> None:
     """A short run, so loading, calibration and validation weigh more than in a real one."""
     recipe = replace(RECIPES["light"], warm_up=0, examples=EXAMPLES, held_out=1)
+    config = CvaeConfig(latent_width=recipe.latent_width, one_pass=True)
     with tempfile.TemporaryDirectory() as out:
         started = time.perf_counter()
-        CvaeTraining(CvaeConfig(), recipe, Path(out), place(), 0).run(dialogues)
+        CvaeTraining(config, recipe, Path(out), place(), 0).run(dialogues)
         print(f"{EXAMPLES / (time.perf_counter() - started):.2f} examples a second, start and finish included")
-        CvaeTraining(CvaeConfig(), replace(recipe, warm_up=8, examples=2), Path(out, "warm"), place(), 0).run(dialogues)
+        CvaeTraining(config, replace(recipe, warm_up=8, examples=2), Path(out, "warm"), place(), 0).run(dialogues)
     print(f"Peak memory, with the warm-up stage: {peak_gigabytes():.2f} GB")
 
 

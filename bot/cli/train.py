@@ -96,6 +96,11 @@ def speaker(engine: str | None, out: Path, limit: int | None, seed: int) -> None
 )
 @click.option("--base", default=BASE_MODEL, show_default=True, help="A GPT-2, by hub name or folder.")
 @click.option("--warm-up", type=click.IntRange(min=0), help="Whole dialogues to learn from first.")
+@click.option(
+    "--start",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A file from the light recipe, whose adapter stands in for the warm-up.",
+)
 @click.option("--epochs", type=COUNT, help="Passes over the examples.")
 @click.option("--out", type=FOLDER, default="runs/ua-cvae", show_default=True)
 @limit_option
@@ -108,6 +113,7 @@ def ua_cvae(
     recipe: str,
     base: str,
     warm_up: int | None,
+    start: Path | None,
     epochs: int | None,
     out: Path,
     limit: int | None,
@@ -120,11 +126,13 @@ def ua_cvae(
     from engine.research.training.ua_cvae import CvaeTraining
 
     usual = RECIPES[recipe]
-    if warm_up is None:  # a smaller --limit asks for a short run
-        warm_up = min(limit, usual.warm_up) if limit and limit < (usual.examples or 0) else usual.warm_up
+    if warm_up is None:  # a small --limit asks for a short run
+        warm_up = min(limit or usual.warm_up, usual.warm_up)
     chosen = replace(usual, warm_up=warm_up, examples=limit or usual.examples, epochs=epochs or usual.epochs)
-    config = CvaeConfig(base=_from_anywhere(base), variant=variant, corpus=corpus)
-    file = CvaeTraining(config, chosen, out, place(settings.engine.device), seed).run(dialogues)
+    config = CvaeConfig(
+        base=_from_anywhere(base), variant=variant, corpus=corpus, latent_width=usual.latent_width, one_pass=usual.light
+    )
+    file = CvaeTraining(config, chosen, out, place(settings.engine.device), seed, start).run(dialogues)
     click.echo(f"The losses are drawn in {file.with_name('loss.png')}.")
     click.echo(f"To use it, set this under [engines.ua-cvae]: model = '{file.absolute()}'")
 

@@ -1,4 +1,4 @@
-"""A UA-CVAE, or one of its baselines, as a speaker. z_u changes every embedding, so no cache outlives a turn."""
+"""A UA-CVAE, or one of its baselines, as a speaker. No cache outlives a turn."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -6,18 +6,25 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from transformers import DynamicCache
 
 from engine.loading.devices import Placement
 from engine.reply.scene import Scene
 from engine.settings import EngineSettings, HostSettings
 from engine.speakers.cvae.files import load_cvae
-from engine.speakers.cvae.layout import split
 from engine.speakers.protocol import Speaker
 from engine.speakers.reply_tree import ReplyTree
-from engine.speakers.runtimes.torch_runtime import AttentionRuntime
+from engine.speakers.runtimes.torch_runtime import AttentionRuntime, states_of
 from engine.text import sentence_case
 
 NAMES = {"c": "UA-CVAE(C)", "m": "UA-CVAE(M)", "cvae": "CVAE", "gpt2": "GPT-2"}
+
+
+@dataclass(frozen=True)
+class _Draw:
+    z_u: Tensor  # [1, width]
+    uncertainty: float | None  # the prior's mean variance
+    cache: DynamicCache
 
 
 @dataclass(frozen=True)
@@ -50,12 +57,9 @@ class UaCvaeSpeaker(Speaker):
         return self._layout.reply(reply)
 
     def open(self, prompts: Sequence[Sequence[int]], seed: int) -> tuple[_Rows, Tensor]:
-        z_u, uncertainty = self._latents(prompts, seed)
-        opened = [
-            self._runtime.prefill([], self.model.inputs(self.model.padded([prompt]), own[None])[0])
-            for prompt, own in zip(prompts, z_u, strict=True)
-        ]
-        return _Rows([row for row, _, _ in opened], z_u, uncertainty), torch.stack([first for _, first, _ in opened])
+        draws = [self._draw(prompt, seed) for prompt in prompts]
+        rows, logits, _ = zip(*map(self._prefill, prompts, draws), strict=True)
+        return _Rows(list(rows), torch.cat([one.z_u for one in draws]), draws[0].uncertainty), torch.stack(logits)
 
     def step(self, batch: Sequence[_Rows], tokens: Sequence[int]) -> list[Tensor]:
         fed = [[token] for reply, token in zip(batch, tokens, strict=True) for _ in reply.rows]
@@ -69,13 +73,14 @@ class UaCvaeSpeaker(Speaker):
 
     def read(self, prompt: Sequence[int], tree: ReplyTree, seed: int) -> Tensor:
         ids, positions, visible = tree.behind(prompt, self.model.gpt2.device)
-        embedded = self.model.inputs(ids, self._latents([prompt], seed)[0])
+        draw = self._draw(prompt, seed)
+        known = draw.cache.get_seq_length()
         return self.model.gpt2(  # type: ignore[no-any-return]
-            inputs_embeds=embedded,
-            position_ids=positions,
-            attention_mask=visible,
+            inputs_embeds=self.model.inputs(ids, draw.z_u)[:, known:],
+            position_ids=positions[:, known:],
+            attention_mask=visible[:, :, known:],
             logits_to_keep=len(tree),
-            use_cache=False,
+            cache=draw.cache,
         ).logits[0]
 
     def uncertainty(self, rows: _Rows) -> float | None:
@@ -91,12 +96,16 @@ class UaCvaeSpeaker(Speaker):
     def forget(self, conversations: Collection[int] | None = None) -> None:
         """Nothing outlives a turn."""
 
-    def _latents(self, prompts: Sequence[Sequence[int]], seed: int) -> tuple[Tensor, float | None]:
-        """z_u for each world, and the mean variance of the first one's prior."""
+    def _draw(self, prompt: Sequence[int], seed: int) -> _Draw:
         if (latent := self.model.latent) is None:
-            return torch.zeros_like(self.model.token_types[0]).expand(len(prompts), -1), None
-        parts = zip(*map(split, prompts), strict=True)
-        prior = latent.prior(torch.stack([self.model.embed(column) for column in parts], dim=1))
+            return _Draw(torch.zeros_like(self.model.token_types[:1]), None, DynamicCache())
+        embeddings, cache = self.model.read_prompt(prompt)
+        prior = latent.prior(embeddings)
         # Every world gets the same noise, so that the listener compares personas and not luck.
         noise = torch.randn(prior.mean.shape[1], generator=torch.Generator().manual_seed(seed)).to(prior.mean.device)
-        return latent.z_u(prior, noise), float(prior.log_variance[0].exp().mean())
+        return _Draw(latent.z_u(prior, noise), prior.log_variance.exp().mean().item(), cache)
+
+    def _prefill(self, prompt: Sequence[int], draw: _Draw) -> tuple[Any, Tensor, Tensor]:
+        known = draw.cache.get_seq_length()
+        embedded = self.model.inputs(self.model.padded([prompt]), draw.z_u)[0, known:]
+        return self._runtime.prefill([states_of(draw.cache, 0, known)] if known else [], embedded)

@@ -127,6 +127,13 @@ def adapter_factors(model: Any) -> dict[str, tuple[torch.Tensor, torch.Tensor]]:
     }
 
 
+def set_adapter(model: Any, factors: dict[str, tuple[torch.Tensor, torch.Tensor]]) -> None:
+    for name, (down, up) in factors.items():
+        layer = model.get_submodule(name)
+        layer.lora_A["default"].weight.data.copy_(down)
+        layer.lora_B["default"].weight.data.copy_(up.float() / layer.scaling["default"])
+
+
 def trainable(model: torch.nn.Module) -> dict[str, torch.Tensor]:
     return {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
 

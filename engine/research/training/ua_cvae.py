@@ -6,24 +6,34 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
+from safetensors.torch import load_file
 from torch import Tensor
 
+from engine.errors import EngineError
 from engine.loading.devices import Placement
 from engine.research.evaluation.corpora import Dialogue
 from engine.research.journal import identity
 from engine.research.plots import plot_losses
 from engine.research.training.checkpoint import Curve
-from engine.research.training.loop import Run, adapter_factors, add_adapter, batched_by_length, optimise, trainable
-from engine.research.training.ua_cvae_data import Split, replies, split_dialogues, whole
+from engine.research.training.loop import (
+    Run,
+    adapter_factors,
+    add_adapter,
+    batched_by_length,
+    optimise,
+    set_adapter,
+    trainable,
+)
+from engine.research.training.ua_cvae_data import Split, replies, replies_by_dialogue, split_dialogues, whole
 from engine.research.training.ua_cvae_loss import Objective
 from engine.research.training.ua_cvae_recipes import CvaeRecipe
 from engine.speakers.cvae.config import CvaeConfig
-from engine.speakers.cvae.files import save_cvae
+from engine.speakers.cvae.files import config_of, save_cvae
 from engine.speakers.cvae.network import Cvae, Example
 
 ADAPTED, RANK = r".*\.(c_attn|c_proj|c_fc)", 8
 WARM_UP_BATCH, WARM_UP_RATE, WARM_UP_HELD_OUT = 4, 2e-3, 12
-CALIBRATION_EXAMPLES = 48
+BATCH, CALIBRATION_EXAMPLES = 16, 48
 
 
 @dataclass(frozen=True)
@@ -33,15 +43,18 @@ class CvaeTraining:
     out: Path
     placement: Placement
     seed: int
+    start: Path | None = None  # a trained file, whose adapter stands in for the warm-up
 
     def run(self, dialogues: Sequence[Dialogue]) -> Path:
         """Returns the trained model's file. The loss plot lies beside it."""
         recipe, folder = self.recipe, self.out / self.config.corpus / self.config.variant
         split = split_dialogues(dialogues, recipe.warm_up, self.seed)
         model, curves = self.untrained(), {}
-        if split.warm_up:
+        if self.start:
+            self._start_from(model, self.start)
+        elif split.warm_up:
             curves["Warm-up: loss per token"] = self._warm_up(model, split)
-        curves["Loss per reply (equation 5)"] = self._train(model, split, folder)
+        curves["Loss per reply"] = self._train(model, split, folder)
         plot_losses({title: (one.training, one.validation) for title, one in curves.items()}, folder / "loss.png")
         save_cvae(model, adapter_factors(model.gpt2), folder / "ua-cvae.safetensors")
         return folder / "ua-cvae.safetensors"
@@ -55,7 +68,7 @@ class CvaeTraining:
         return model
 
     def _warm_up(self, model: Cvae, split: Split) -> Curve:
-        """Plain language modelling on whole dialogues, where a turn costs a fifth of what it costs later.
+        """Plain language modelling on whole dialogues.
 
         No variant differs yet, so all that are trained into one folder share this stage.
         """
@@ -77,28 +90,47 @@ class CvaeTraining:
         )
         return optimise(run, batches, loss, lambda: loss(held_out).item())
 
+    def _start_from(self, model: Cvae, file: Path) -> None:
+        base, tensors = config_of(file).base, load_file(file)
+        names = adapter_factors(model.gpt2)
+        if base != self.config.base or not names or any(f"gpt2.{name}.A" not in tensors for name in names):
+            raise EngineError(
+                f'--start is for the light recipe, and takes a file that it made on "{self.config.base}".'
+            )
+        set_adapter(model.gpt2, {name: (tensors[f"gpt2.{name}.A"], tensors[f"gpt2.{name}.B"]) for name in names})
+        model.token_types.data.copy_(tensors["token_types"])
+
     def _train(self, model: Cvae, split: Split, folder: Path) -> Curve:
-        recipe = self.recipe
-        examples = replies([split.rest, split.warm_up], model.layout, recipe.examples, self.seed)
-        held_out = _batches(replies([split.held_out], model.layout, recipe.held_out, self.seed), recipe.batch, 0)
-        batches = [one for epoch in range(recipe.epochs) for one in _batches(examples, recipe.batch, self.seed + epoch)]
+        recipe, cures = self.recipe, self.recipe.cures
+        dialogues = [*split.rest, *split.warm_up]  # those that the warm-up read come last
+        epochs = [self._epoch(model, dialogues, recipe.examples, number) for number in range(recipe.epochs)]
+        batches, examples = [one for epoch in epochs for one in epoch], [one for batch in epochs[0] for one in batch]
+        held_out = self._epoch(model, split.held_out, recipe.held_out, 0)
         if model.latent:
             with torch.no_grad():
-                model.latent.calibrate(model.embeddings(examples[:CALIBRATION_EXAMPLES]))
+                some = random.Random(self.seed).sample(examples, min(len(examples), CALIBRATION_EXAMPLES))
+                model.latent.calibrate(torch.cat([model.embeddings([one]) for one in some]))
         torch.manual_seed(self.seed)
-        objective = Objective(model, examples, trains_encoder=not recipe.light)
+        objective = Objective(model, examples)
 
-        def loss(batch: Sequence[Example]) -> Tensor:
+        def loss(step: int) -> Tensor:
             model.train(not recipe.light)
-            return objective.terms(batch).total()
+            progress = step / len(batches)
+            return objective.terms(batches[step], cures.dropped_at(progress)).total(cures, progress)
 
         def validate() -> float:
             model.eval()
-            return sum(objective.terms(one).total().item() * len(one) for one in held_out) / sum(map(len, held_out))
+            losses = (objective.terms(one).total(cures).item() * len(one) for one in held_out)
+            return sum(losses) / sum(map(len, held_out))
 
-        name = identity(self.config, recipe, self.seed, batches)
+        name = identity(self.config, recipe, self.seed, batches, self.start and self.start.read_bytes())
         run = Run(folder, name, trainable(objective), recipe.rate, self.seed, self._precision, recipe.light, 0)
-        return optimise(run, batches, loss, validate)
+        return optimise(run, range(len(batches)), loss, validate)
+
+    def _epoch(self, model: Cvae, dialogues: Sequence[Dialogue], limit: int | None, number: int) -> list[list[Example]]:
+        if self.config.one_pass:
+            return replies_by_dialogue(dialogues, model.layout, limit)
+        return _batches(replies(dialogues, model.layout, limit, self.seed), BATCH, self.seed + number)
 
     @property
     def _precision(self) -> torch.dtype | None:

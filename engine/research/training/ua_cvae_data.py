@@ -3,11 +3,12 @@
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from engine.api import Turn, alternating
 from engine.errors import EngineError
 from engine.research.evaluation.corpora import SILENCE, Dialogue
-from engine.speakers.cvae.layout import Layout
+from engine.speakers.cvae.layout import OWN, Layout
 from engine.speakers.cvae.network import Example
 
 HELD_OUT_SHARE = 0.02
@@ -39,13 +40,28 @@ def whole(dialogue: Dialogue, layout: Layout) -> Example:
     return Example([*layout.condition(dialogue.persona), mark], [*rest, layout.end][:DIALOGUE_TOKENS])
 
 
-def replies(groups: Sequence[Sequence[Dialogue]], layout: Layout, limit: int | None, seed: int) -> list[Example]:
-    """One example for each turn of the persona's. A later group is read only if the earlier ones fall short."""
-    rng, rows = random.Random(seed), []
-    for group in groups:
-        turns = [(dialogue.persona, *turn) for dialogue in group for turn in dialogue.own_turns()]
-        rows += rng.sample(turns, len(turns))
+def replies(dialogues: Sequence[Dialogue], layout: Layout, limit: int | None, seed: int) -> list[Example]:
+    """One example for each turn of the persona's, behind the last few turns."""
+    turns = [(dialogue.persona, *turn) for dialogue in dialogues for turn in dialogue.own_turns()]
     return [
         Example(layout.prompt(facts, alternating(history)), layout.reply(reply))
-        for facts, history, reply in rows[:limit]
+        for facts, history, reply in random.Random(seed).sample(turns, len(turns))[:limit]
     ]
+
+
+def replies_by_dialogue(dialogues: Sequence[Dialogue], layout: Layout, limit: int | None) -> list[list[Example]]:
+    """Each turn of the persona's, behind all of its dialogue so far."""
+    batches, count = [], 0
+    for dialogue in dialogues:
+        read = whole(dialogue, layout)
+        ids = [*read.ids, OWN]
+        marks = [place for place, token in enumerate(ids) if token < 0]
+        examples = [
+            Example(ids[: mark + 1], [*ids[mark + 1 : end], layout.end])
+            for mark, end in pairwise(marks)
+            if ids[mark] == OWN
+        ]
+        batches.append(examples[: None if limit is None else limit - count])
+        if (count := count + len(batches[-1])) == limit:
+            break
+    return batches

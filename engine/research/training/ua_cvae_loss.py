@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from engine.research.training.ua_cvae_pass import DialoguePass
+from engine.research.training.ua_cvae_recipes import Cures
 from engine.speakers.cvae.latent import LATENT_SCALE
 from engine.speakers.cvae.network import Cvae, Example
 
@@ -18,8 +20,9 @@ class Terms:
     kl: Tensor
     bag_of_words: Tensor
 
-    def total(self) -> Tensor:
-        return (self.reconstruction + self.kl + self.bag_of_words).mean()
+    def total(self, cures: Cures, progress: float = 1) -> Tensor:
+        kl = cures.kl_weight_at(progress) * (self.kl.mean() - cures.free_nats).relu()
+        return self.reconstruction.mean() + kl + cures.bag_weight * self.bag_of_words.mean()
 
 
 def bag_of_words_loss(logits: Tensor, replies: Sequence[Sequence[int]]) -> Tensor:
@@ -50,24 +53,28 @@ class BagOfWords(nn.Module):
 
 
 class Objective(nn.Module):
-    def __init__(self, model: Cvae, examples: Sequence[Example], *, trains_encoder: bool) -> None:
+    def __init__(self, model: Cvae, examples: Sequence[Example]) -> None:
         super().__init__()
         self.model = model
         self.bag = BagOfWords(model.gpt2.lm_head.weight, examples) if model.latent else None
-        self._trains_encoder = trains_encoder
 
-    def terms(self, batch: Sequence[Example]) -> Terms:
+    def terms(self, batch: Sequence[Example], dropped: float = 0) -> Terms:
+        """For a one-pass model, the batch is one dialogue."""
         model, latent = self.model, self.model.latent
+        dialogue = DialoguePass(model, batch) if model.config.one_pass else None
+
+        def reconstruction(z_u: Tensor | None) -> Tensor:
+            return dialogue.reply_loss(z_u, dropped) if dialogue else model.reply_loss(batch, z_u)
+
         if latent is None or self.bag is None:
-            reconstruction = model.reply_loss(batch, None)
-            return Terms(reconstruction, torch.zeros_like(reconstruction), torch.zeros_like(reconstruction))
-        with torch.set_grad_enabled(self._trains_encoder and torch.is_grad_enabled()):
-            embeddings = model.embeddings(batch)
+            loss = reconstruction(None)
+            return Terms(loss, torch.zeros_like(loss), torch.zeros_like(loss))
+        embeddings = dialogue.embeddings if dialogue else model.embeddings(batch)
         recognised = latent.recognition(embeddings)
         z_u = latent.z_u(recognised, torch.randn_like(recognised.mean))
         guessed = self.bag(latent.standardised(embeddings)[:, 1], z_u, model.gpt2.lm_head.weight)
         return Terms(
-            model.reply_loss(batch, z_u),
+            reconstruction(z_u),
             recognised.kl_from(latent.prior(embeddings)),
             bag_of_words_loss(guessed, [one.reply[:-1] for one in batch]),
         )

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, PositiveInt
 
-FORMAT = 1
+FORMAT = 2
 BASE_MODEL = "openai-community/gpt2"
 
 Variant = Literal["c", "m", "cvae", "gpt2"]
@@ -22,3 +22,4 @@ class CvaeConfig(BaseModel):
     inner_width: PositiveInt = 384
     utterance_tokens: PositiveInt = 40
     turns: PositiveInt = 4
+    one_pass: bool = False  # z_u reaches only the reply, and the encoder reads the prompt as the decoder does

@@ -43,7 +43,7 @@ def save_cvae(model: Cvae, factors: dict[str, tuple[Tensor, Tensor]], path: Path
 @torch.no_grad()
 def load_cvae(source: str, device: str) -> Cvae:
     path = STARTER if source == DEFAULT_MODELS["ua-cvae"] else Path(source).expanduser()
-    model = Cvae(_config(path), device)
+    model = Cvae(config_of(path), device)
     tensors, weights = load_file(path, device=device), model.state_dict()
     needed = {name for name in weights if not name.startswith("gpt2.")}
     adapted = {name[:-2] for name in tensors if name.endswith((".A", ".B"))}
@@ -69,7 +69,7 @@ def load_cvae(source: str, device: str) -> Cvae:
     return model
 
 
-def _config(path: Path) -> CvaeConfig:
+def config_of(path: Path) -> CvaeConfig:
     if not path.is_file():
         raise EngineError(f"There is no file {path}. Set `model` to the file that `staytrue train ua-cvae` names.")
     try:

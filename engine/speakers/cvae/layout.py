@@ -4,6 +4,7 @@ A mark is a negative id. The model reads it as a line break, and takes from it t
 """
 
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import Any
 
 from engine.api import Turn
@@ -12,7 +13,7 @@ from engine.speakers.plain_text import PlainText
 from engine.text import fold
 
 CONDITION, OTHER, OWN = -1, -2, -3
-CONDITION_TOKENS = 96  # ConvAI2's longest personas are about this long
+CONDITION_FACTS, CONDITION_TOKENS = 5, 96  # as in ConvAI2's longest personas
 
 
 class Layout:
@@ -27,7 +28,7 @@ class Layout:
 
     def condition(self, facts: Iterable[str]) -> list[int]:
         ids = [CONDITION]
-        for fact in facts:
+        for fact in islice(facts, CONDITION_FACTS):
             line = self.text.encode(f" {self._clipped(fact)}")
             if len(ids) + len(line) > CONDITION_TOKENS:
                 break

@@ -38,7 +38,7 @@ class AttentionRuntime:
     def prefill(self, past: list[Tensor], tokens: Sequence[int] | Tensor) -> tuple[_Row, Tensor, Tensor]:
         cache = _cache_of(torch.cat(past, dim=-2).unsqueeze(2)) if past else DynamicCache()
         logits = self._model(**self._inputs(tokens, 0), cache=cache, use_cache=True, logits_to_keep=1).logits[0, -1]
-        states = _states_of(cache, row=0, length=cache.get_seq_length())
+        states = states_of(cache, row=0, length=cache.get_seq_length())
         return _Row(states.shape[-2], states), logits, states
 
     def step(self, rows: Sequence[_Row], tokens: Sequence[int] | Tensor) -> Tensor:
@@ -58,7 +58,7 @@ class AttentionRuntime:
         return logits
 
     def states(self, row: _Row) -> Tensor:
-        return row.states if row.states is not None else _states_of(self._batch, self._rows.index(row), row.length)
+        return row.states if row.states is not None else states_of(self._batch, self._rows.index(row), row.length)
 
     def release(self, row: _Row) -> None:
         row.length = 0
@@ -141,6 +141,6 @@ def _cache_of(states: Tensor) -> Any:
     return cache
 
 
-def _states_of(cache: Any, row: int, length: int) -> Tensor:
+def states_of(cache: Any, row: int, length: int) -> Tensor:
     parts = [part[row, :, -length:] for layer in cache.layers for part in (layer.keys, layer.values)]
     return torch.stack(parts).unflatten(0, (-1, 2))  # type: ignore[no-any-return]

@@ -12,20 +12,22 @@ from engine.api import Turn
 from engine.errors import EngineError
 from engine.loading.worker import Worker
 from engine.reply.scene import Scene
-from engine.research.evaluation.corpora import Dialogue
+from engine.research.evaluation.corpora import SILENCE, Dialogue
 from engine.research.training import loop
 from engine.research.training.ua_cvae import CvaeTraining
-from engine.research.training.ua_cvae_data import split_dialogues
+from engine.research.training.ua_cvae_data import replies_by_dialogue, split_dialogues
 from engine.research.training.ua_cvae_loss import Objective, Terms, bag_of_words_loss
-from engine.research.training.ua_cvae_recipes import RECIPES
+from engine.research.training.ua_cvae_pass import DialoguePass
+from engine.research.training.ua_cvae_recipes import RECIPES, Cures
 from engine.s1.batcher import Batcher
 from engine.settings import EngineSettings, HostSettings
 from engine.speakers import load_speaker
 from engine.speakers.cvae.config import CvaeConfig
-from engine.speakers.cvae.files import KEY, STARTER, load_cvae
+from engine.speakers.cvae.files import KEY, STARTER, config_of, load_cvae
 from engine.speakers.cvae.latent import LATENT_SCALE, ConvolvedCombination, Gaussian, LinearCombination
 from engine.speakers.cvae.layout import CONDITION, OTHER, OWN, split
 from engine.speakers.cvae.network import Example
+from engine.speakers.reply_tree import ReplyTree
 from tests.engine import tiny_models
 from tests.engine.s1.test_decoding import EXACT, LATER, OPENING, naive, worlds
 
@@ -48,9 +50,17 @@ def speaker_of(source, **settings):
     return load_speaker(settings, HostSettings(), EXACT), settings
 
 
-def training(file, out, recipe="light", variant="c", **changes):
-    config = CvaeConfig(base=str(Path(file).with_name("base")), variant=variant, latent_width=4, inner_width=6)
-    return CvaeTraining(config, replace(RECIPES[recipe], **changes), out, EXACT, seed=0)
+def training(file, out, recipe="light", variant="c", start=None, **changes):
+    base = str(Path(file).with_name("base"))
+    config = CvaeConfig(base=base, variant=variant, latent_width=4, inner_width=6, one_pass=recipe == "light")
+    return CvaeTraining(config, replace(RECIPES[recipe], **changes), out, EXACT, 0, start)
+
+
+def rewritten(file, path, **changes):
+    """A change to None leaves the key out."""
+    config = config_of(Path(file)).model_dump() | changes
+    save_file(load_file(file), path, {KEY: json.dumps({key: one for key, one in config.items() if one is not None})})
+    return str(path)
 
 
 def test_kl_by_hand():
@@ -65,8 +75,44 @@ def test_the_bag_of_words_and_the_total_by_hand():
     logits = torch.tensor([[0.5, 0.25, 0.25], [0.1, 0.1, 0.8]]).log() + 3
     bag = bag_of_words_loss(logits, [[0, 1, 0], [2]])
     assert bag.tolist() == pytest.approx([math.log(16), -math.log(0.8)])
-    total = Terms(torch.tensor([1.0, 2.0]), torch.tensor([0.5, 1.5]), bag).total()
-    assert total.item() == pytest.approx((5 + math.log(20)) / 2)
+    terms = Terms(torch.tensor([1.0, 2.0]), torch.tensor([0.5, 1.5]), bag)
+    assert terms.total(RECIPES["paper"].cures, 0).item() == pytest.approx((5 + math.log(20)) / 2)
+    cures = Cures(kl_weight=4, annealing=0.5, free_nats=0.75, dropped=0.2, bag_weight=2)
+    totals = [terms.total(cures, progress).item() - 1.5 - math.log(20) for progress in (0, 0.25, 0.5, 1)]
+    assert totals == pytest.approx([0, 0.5, 1, 1], abs=1e-5)
+    assert terms.total(replace(cures, free_nats=2)).item() == pytest.approx(1.5 + math.log(20))
+    assert [cures.dropped_at(progress) for progress in (0, 0.25, 0.5, 1)] == [0.2, 0.1, 0, 0]
+
+
+@torch.no_grad()
+def test_a_dialogue_read_in_one_pass_equals_its_replies_read_alone(file, tmp_path):
+    model = load_cvae(rewritten(file, tmp_path / "one.safetensors", one_pass=True), "cpu")
+    dialogue = Dialogue(["i swim."], [SILENCE, "hi there", "yo", "a cat?", "no", "ok", "bye"])
+    whole, cut = replies_by_dialogue([dialogue] * 3, model.layout, limit=5)
+    assert [model.layout.tokenizer.decode(one.reply[:-1]) for one in whole] == ["hi there", "a cat?", "ok"]
+    assert cut == whole[:2]
+    z_u = torch.randn(3, model.token_types.shape[1])
+    alone = model.reply_loss(whole, z_u)
+    assert torch.allclose(DialoguePass(model, whole).embeddings, model.embeddings(whole), atol=1e-4)
+    assert torch.allclose(DialoguePass(model, whole).reply_loss(z_u, 0), alone, atol=1e-3)
+    assert not torch.allclose(DialoguePass(model, whole).reply_loss(z_u, 1), alone, atol=1e-3)
+
+
+@pytest.mark.parametrize(("config", "reached"), [({"format": 1, "one_pass": None}, 6), ({"one_pass": True}, 2)])
+def test_z_reaches_every_token_of_the_first_format_and_only_the_reply_in_one_pass(config, reached, file, tmp_path):
+    model = load_cvae(rewritten(file, tmp_path / "other.safetensors", **config), "cpu")
+    ids = torch.tensor([[CONDITION, 9, OTHER, 9, OWN, 9]])
+    added = model.inputs(ids, torch.ones(1, model.token_types.shape[1])) - model.inputs(ids)
+    assert added[0, :, 0].tolist() == pytest.approx([0] * (6 - reached) + [1] * reached)
+
+
+def test_training_starts_from_another_files_adapter(file, tmp_path):
+    first = training(file, tmp_path / "first", decoder_rate=0.02).run(DIALOGUES)
+    second = training(file, tmp_path / "second", variant="cvae", start=first, decoder_rate=0).run(DIALOGUES)
+    before, after = load_file(first), load_file(second)
+    assert all(torch.equal(one, after[name]) for name, one in before.items() if not name.startswith("latent."))
+    with pytest.raises(EngineError, match="light recipe"):
+        training(file, tmp_path / "third", start=Path(file)).run(DIALOGUES)
 
 
 @torch.no_grad()
@@ -98,29 +144,36 @@ def test_training_combines_the_recognised_variance_and_chat_the_priors(file):
     embeddings = model.embeddings(examples)
     prior, recognised = model.latent.prior(embeddings), model.latent.recognition(embeddings)
 
-    terms = Objective(model, examples, trains_encoder=False).terms(examples)
+    terms = Objective(model, examples).terms(examples)
     assert torch.allclose(seen[0][1], recognised.log_variance.exp())
     assert torch.allclose(terms.kl, recognised.kl_from(prior))
 
     rows, _ = speaker.open([one.prompt for one in examples], seed=3)
-    z, variance = seen[1]
-    assert torch.allclose(variance, prior.log_variance.exp())
+    z, variance = map(torch.cat, zip(*seen[1:], strict=True))
+    assert torch.allclose(variance, prior.log_variance.exp(), rtol=1e-3)
     assert speaker.uncertainty(rows) == pytest.approx(variance[0].mean().item())
     noise = (z - prior.mean) / variance.sqrt()
     assert torch.allclose(noise, noise[0].expand(3, -1), atol=1e-4)
     assert not torch.allclose(z[0], z[1], atol=1e-3)
 
 
-async def test_cached_s1_equals_the_naive_loop(file, monkeypatch):
+@pytest.mark.parametrize("one_pass", [False, True])
+async def test_cached_s1_equals_the_naive_loop(one_pass, file, tmp_path, monkeypatch):
+    file = rewritten(file, tmp_path / "other.safetensors", one_pass=one_pass)
     monkeypatch.setattr("engine.s1.decoding.WIND_DOWN_SHARE", 1)
     speaker, settings = speaker_of(file, max_tokens=8, alpha=4, repetition_penalty=0)
     model, latent = speaker.model, speaker.model.latent
 
     def logits(prompt, reply):
-        prior = latent.prior(torch.stack([model.hidden([part])[:, -1] for part in split(prompt)], dim=1))
+        parts = [model.hidden([part])[:, -1] for part in split(prompt)]
+        if one_pass:
+            parts = [model.hidden([split(prompt)[0][:-1]]).mean(1), model.hidden([prompt])[:, -1]]
+        prior = latent.prior(torch.stack(parts, dim=1))
         z = prior.sample(torch.randn(4, generator=torch.Generator().manual_seed(5)))
         z_u = LATENT_SCALE * latent.combination(z, prior.log_variance.exp())
-        return model.gpt2(inputs_embeds=model.inputs(torch.tensor([prompt + reply])) + z_u).logits[0, -1]
+        embedded = model.inputs(torch.tensor([prompt + reply]))
+        embedded[:, len(prompt) - 1 if one_pass else 0 :] += z_u
+        return model.gpt2(inputs_embeds=embedded).logits[0, -1]
 
     batcher, histories = Batcher(speaker, Worker(), size=2), [OPENING, (Turn("Hi!"),), LATER]
     drafts = await asyncio.gather(*(batcher.draft(worlds(history), settings, 5) for history in histories))
@@ -128,6 +181,8 @@ async def test_cached_s1_equals_the_naive_loop(file, monkeypatch):
         tokens, beliefs = zip(*naive(logits, speaker, history, settings), strict=True)
         assert draft.text == speaker.decode(tokens)
         assert draft.confidence == pytest.approx(beliefs[-1], abs=1e-3)
+    prompt = speaker.render(worlds(LATER)[0])
+    assert torch.allclose(speaker.read(prompt, ReplyTree([[7, 8, 9]]), 5)[-1], logits(prompt, [7, 8]), atol=1e-3)
 
 
 def test_a_prompt_keeps_four_turns_of_forty_tokens_and_text_makes_no_mark(model):
@@ -154,23 +209,24 @@ async def test_a_tiny_model_overfits_a_few_dialogues(file, tmp_path):
 def test_a_resumed_run_equals_an_unbroken_one(recipe, variant, file, tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "CHECKPOINT_EVERY_STEPS", 3)
     monkeypatch.setattr("engine.research.training.ua_cvae.plot_losses", lambda stages, path: curves.append(stages))
+    monkeypatch.setattr("engine.research.training.ua_cvae.BATCH", 1)
     curves, terms, calls = [], Objective.terms, []
 
     def run(out):
-        return load_file(training(file, tmp_path / out, recipe, variant, epochs=2, batch=2).run(DIALOGUES))
+        return load_file(training(file, tmp_path / out, recipe, variant, epochs=1).run(DIALOGUES))
 
-    def dying(self, batch):
+    def dying(self, *given):
         calls.append(torch.is_grad_enabled())
         if sum(calls) == 5:
             raise KeyboardInterrupt
-        return terms(self, batch)
+        return terms(self, *given)
 
     unbroken = run("unbroken")
     monkeypatch.setattr(Objective, "terms", dying)
     with pytest.raises(KeyboardInterrupt):
         run("broken")
     resumed = run("broken")
-    assert sum(calls) == 5 + (8 - 3)
+    assert sum(calls) == 5 + (7 - 3)
     assert all(torch.equal(tensor, resumed[name]) for name, tensor in unbroken.items())
     assert json.dumps(curves[0]) == json.dumps(curves[1])
 
@@ -210,7 +266,7 @@ def test_a_bad_checkpoint_is_refused_with_the_cause(file, model, tmp_path):
     path.write_bytes(Path(file).read_bytes()[:-10])
     refused("cut off")
     refused("not a UA-CVAE", metadata={"some": "other"})
-    refused("newer Staytrue", format=2, added_later=True)
+    refused("newer Staytrue", format=3, added_later=True)
     refused("does not fit", variant="m")
     refused("does not fit", base=tiny_models.gpt2(tmp_path / "wider", width=48))
     whole, metadata = load_file(file), {KEY: json.dumps(config)}
