@@ -99,7 +99,7 @@ def speaker(engine: str | None, out: Path, limit: int | None, seed: int) -> None
 @click.option(
     "--start",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="A file from the light recipe, whose adapter stands in for the warm-up.",
+    help="Go on from a file that the light recipe made, with no warm-up.",
 )
 @click.option("--epochs", type=COUNT, help="Passes over the examples.")
 @click.option("--out", type=FOLDER, default="runs/ua-cvae", show_default=True)

@@ -23,6 +23,7 @@ NAMES = {"c": "UA-CVAE(C)", "m": "UA-CVAE(M)", "cvae": "CVAE", "gpt2": "GPT-2"}
 @dataclass(frozen=True)
 class _Draw:
     z_u: Tensor  # [1, width]
+    bias: Tensor  # what z_u adds to the logits, [1, vocabulary]
     uncertainty: float | None  # the prior's mean variance
     cache: DynamicCache
 
@@ -31,6 +32,7 @@ class _Draw:
 class _Rows:
     rows: list[Any]
     z_u: Tensor  # [rows, width]
+    bias: Tensor
     uncertainty: float | None
 
 
@@ -59,13 +61,14 @@ class UaCvaeSpeaker(Speaker):
     def open(self, prompts: Sequence[Sequence[int]], seed: int) -> tuple[_Rows, Tensor]:
         draws = [self._draw(prompt, seed) for prompt in prompts]
         rows, logits, _ = zip(*map(self._prefill, prompts, draws), strict=True)
-        return _Rows(list(rows), torch.cat([one.z_u for one in draws]), draws[0].uncertainty), torch.stack(logits)
+        z_u, bias = torch.cat([one.z_u for one in draws]), torch.cat([one.bias for one in draws])
+        return _Rows(list(rows), z_u, bias, draws[0].uncertainty), torch.stack(logits) + bias
 
     def step(self, batch: Sequence[_Rows], tokens: Sequence[int]) -> list[Tensor]:
         fed = [[token] for reply, token in zip(batch, tokens, strict=True) for _ in reply.rows]
         embedded = self.model.inputs(self.model.padded(fed), torch.cat([reply.z_u for reply in batch]))
         rows = [row for reply in batch for row in reply.rows]
-        logits = self._runtime.step(rows, embedded[:, 0])
+        logits = self._runtime.step(rows, embedded[:, 0]) + torch.cat([reply.bias for reply in batch])
         for row, own in zip(rows, logits, strict=True):
             if row.length >= self._positions:  # the decoder has no position for another token
                 own[self._layout.end] = own.max() + 100
@@ -75,13 +78,14 @@ class UaCvaeSpeaker(Speaker):
         ids, positions, visible = tree.behind(prompt, self.model.gpt2.device)
         draw = self._draw(prompt, seed)
         known = draw.cache.get_seq_length()
-        return self.model.gpt2(  # type: ignore[no-any-return]
+        logits: Tensor = self.model.gpt2(
             inputs_embeds=self.model.inputs(ids, draw.z_u)[:, known:],
             position_ids=positions[:, known:],
             attention_mask=visible[:, :, known:],
             logits_to_keep=len(tree),
             cache=draw.cache,
         ).logits[0]
+        return logits + draw.bias
 
     def uncertainty(self, rows: _Rows) -> float | None:
         return rows.uncertainty
@@ -98,12 +102,14 @@ class UaCvaeSpeaker(Speaker):
 
     def _draw(self, prompt: Sequence[int], seed: int) -> _Draw:
         if (latent := self.model.latent) is None:
-            return _Draw(torch.zeros_like(self.model.token_types[:1]), None, DynamicCache())
+            nothing = torch.zeros_like(self.model.token_types[:1])
+            return _Draw(nothing, self.model.gpt2.lm_head(nothing), None, DynamicCache())
         embeddings, cache = self.model.read_prompt(prompt)
         prior = latent.prior(embeddings)
         # Every world gets the same noise, so that the listener compares personas and not luck.
         noise = torch.randn(prior.mean.shape[1], generator=torch.Generator().manual_seed(seed)).to(prior.mean.device)
-        return _Draw(latent.z_u(prior, noise), prior.log_variance.exp().mean().item(), cache)
+        z_u = latent.z_u(prior, noise)
+        return _Draw(z_u, self.model.gpt2.lm_head(latent.shift(z_u)), prior.log_variance.exp().mean().item(), cache)
 
     def _prefill(self, prompt: Sequence[int], draw: _Draw) -> tuple[Any, Tensor, Tensor]:
         known = draw.cache.get_seq_length()

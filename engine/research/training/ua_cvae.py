@@ -43,7 +43,7 @@ class CvaeTraining:
     out: Path
     placement: Placement
     seed: int
-    start: Path | None = None  # a trained file, whose adapter stands in for the warm-up
+    start: Path | None = None  # a trained file to go on from, in place of the warm-up
 
     def run(self, dialogues: Sequence[Dialogue]) -> Path:
         """Returns the trained model's file. The loss plot lies beside it."""
@@ -98,7 +98,8 @@ class CvaeTraining:
                 f'--start is for the light recipe, and takes a file that it made on "{self.config.base}".'
             )
         set_adapter(model.gpt2, {name: (tensors[f"gpt2.{name}.A"], tensors[f"gpt2.{name}.B"]) for name in names})
-        model.token_types.data.copy_(tensors["token_types"])
+        prefixes = ("token_types", "latent.") if self._goes_on else ("token_types",)
+        model.load_state_dict({name: one for name, one in tensors.items() if name.startswith(prefixes)}, strict=False)
 
     def _train(self, model: Cvae, split: Split, folder: Path) -> Curve:
         recipe, cures = self.recipe, self.recipe.cures
@@ -106,7 +107,7 @@ class CvaeTraining:
         epochs = [self._epoch(model, dialogues, recipe.examples, number) for number in range(recipe.epochs)]
         batches, examples = [one for epoch in epochs for one in epoch], [one for batch in epochs[0] for one in batch]
         held_out = self._epoch(model, split.held_out, recipe.held_out, 0)
-        if model.latent:
+        if model.latent and not self._goes_on:
             with torch.no_grad():
                 some = random.Random(self.seed).sample(examples, min(len(examples), CALIBRATION_EXAMPLES))
                 model.latent.calibrate(torch.cat([model.embeddings([one]) for one in some]))
@@ -131,6 +132,11 @@ class CvaeTraining:
         if self.config.one_pass:
             return replies_by_dialogue(dialogues, model.layout, limit)
         return _batches(replies(dialogues, model.layout, limit, self.seed), BATCH, self.seed + number)
+
+    @property
+    def _goes_on(self) -> bool:
+        """From a model of the same kind, whose latent networks fit too."""
+        return self.start is not None and config_of(self.start) == self.config
 
     @property
     def _precision(self) -> torch.dtype | None:

@@ -37,4 +37,4 @@ class DialoguePass:
             position_ids=positions[None],
             attention_mask=visible[None, None],
         )
-        return model.loss_from(read.last_hidden_state[0], examples)
+        return model.loss_from(read.last_hidden_state[0], examples, z_u)

@@ -22,4 +22,4 @@ class CvaeConfig(BaseModel):
     inner_width: PositiveInt = 384
     utterance_tokens: PositiveInt = 40
     turns: PositiveInt = 4
-    one_pass: bool = False  # z_u reaches only the reply, and the encoder reads the prompt as the decoder does
+    one_pass: bool = False  # z_u reaches only the reply, at both ends of the decoder, whose reading the encoder shares

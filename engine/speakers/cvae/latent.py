@@ -82,6 +82,8 @@ class Latent(nn.Module):
         self.prior_network = nn.Linear(2 * width, 2 * config.latent_width)
         self.recognition_network = nn.Linear(3 * width, 2 * config.latent_width)
         self.combination = COMBINATIONS[config.variant](config, width)
+        # At the input alone, an adapter takes too long to notice z_u.
+        self.readout = nn.Parameter(torch.zeros(width, width)) if config.one_pass else None
         with torch.no_grad():  # both start near the unit Gaussian, so that KL starts near zero
             for weight in (*self.prior_network.parameters(), *self.recognition_network.parameters()):
                 weight.mul_(0.1)
@@ -107,3 +109,7 @@ class Latent(nn.Module):
     def z_u(self, distribution: Gaussian, noise: Tensor) -> Tensor:
         """[examples, width]"""
         return LATENT_SCALE * self.combination(distribution.sample(noise), distribution.log_variance.exp())  # type: ignore[no-any-return]
+
+    def shift(self, z_u: Tensor) -> Tensor:
+        """What z_u adds to the decoder's last state, at each token of the reply."""
+        return torch.zeros_like(z_u) if self.readout is None else (z_u / LATENT_SCALE) @ self.readout

@@ -100,12 +100,15 @@ class Cvae(nn.Module):
         """The negative log-likelihood of each reply, [examples]. A reply may hold marks, which count as its ends."""
         hidden = self.hidden([one.ids for one in examples], z_u)
         states = [row[len(one.prompt) - 1 :][: len(one.reply)] for row, one in zip(hidden, examples, strict=True)]
-        return self.loss_from(torch.cat(states), examples)
+        return self.loss_from(torch.cat(states), examples, z_u)
 
-    def loss_from(self, states: Tensor, examples: Sequence[Example]) -> Tensor:
+    def loss_from(self, states: Tensor, examples: Sequence[Example], z_u: Tensor | None) -> Tensor:
         """`states` has one row for each token of the replies."""
+        lengths = [len(one.reply) for one in examples]
+        if self.latent and z_u is not None:
+            states = states + self.latent.shift(z_u).repeat_interleave(torch.tensor(lengths).to(z_u.device), dim=0)
         targets = torch.tensor([token for one in examples for token in one.reply], device=states.device)
         losses = nn.functional.cross_entropy(
             self.gpt2.lm_head(states).float(), targets.where(targets >= 0, self.layout.end), reduction="none"
         )
-        return torch.stack([part.sum() for part in losses.split([len(one.reply) for one in examples])])
+        return torch.stack([part.sum() for part in losses.split(lengths)])

@@ -59,7 +59,10 @@ def training(file, out, recipe="light", variant="c", start=None, **changes):
 def rewritten(file, path, **changes):
     """A change to None leaves the key out."""
     config = config_of(Path(file)).model_dump() | changes
-    save_file(load_file(file), path, {KEY: json.dumps({key: one for key, one in config.items() if one is not None})})
+    tensors = load_file(file)
+    if config["one_pass"]:
+        tensors["latent.readout"] = torch.eye(tensors["token_types"].shape[1]).flip(0)
+    save_file(tensors, path, {KEY: json.dumps({key: one for key, one in config.items() if one is not None})})
     return str(path)
 
 
@@ -111,6 +114,9 @@ def test_training_starts_from_another_files_adapter(file, tmp_path):
     second = training(file, tmp_path / "second", variant="cvae", start=first, decoder_rate=0).run(DIALOGUES)
     before, after = load_file(first), load_file(second)
     assert all(torch.equal(one, after[name]) for name, one in before.items() if not name.startswith("latent."))
+    still = dict.fromkeys(("decoder_rate", "encoder_rate", "latent_rate"), 0)
+    again = load_file(training(file, tmp_path / "again", start=first, **still).run(DIALOGUES))
+    assert all(torch.equal(one, again[name]) for name, one in before.items())
     with pytest.raises(EngineError, match="light recipe"):
         training(file, tmp_path / "third", start=Path(file)).run(DIALOGUES)
 
@@ -173,7 +179,8 @@ async def test_cached_s1_equals_the_naive_loop(one_pass, file, tmp_path, monkeyp
         z_u = LATENT_SCALE * latent.combination(z, prior.log_variance.exp())
         embedded = model.inputs(torch.tensor([prompt + reply]))
         embedded[:, len(prompt) - 1 if one_pass else 0 :] += z_u
-        return model.gpt2(inputs_embeds=embedded).logits[0, -1]
+        state = model.gpt2.transformer(inputs_embeds=embedded).last_hidden_state[0, -1]
+        return model.gpt2.lm_head(state + one_pass * z_u[0].flip(0) / LATENT_SCALE)
 
     batcher, histories = Batcher(speaker, Worker(), size=2), [OPENING, (Turn("Hi!"),), LATER]
     drafts = await asyncio.gather(*(batcher.draft(worlds(history), settings, 5) for history in histories))
@@ -183,6 +190,8 @@ async def test_cached_s1_equals_the_naive_loop(one_pass, file, tmp_path, monkeyp
         assert draft.confidence == pytest.approx(beliefs[-1], abs=1e-3)
     prompt = speaker.render(worlds(LATER)[0])
     assert torch.allclose(speaker.read(prompt, ReplyTree([[7, 8, 9]]), 5)[-1], logits(prompt, [7, 8]), atol=1e-3)
+    loss = model.reply_loss([Example(prompt, [7])], speaker.open([prompt], 5)[0].z_u).item()
+    assert loss == pytest.approx(-logits(prompt, []).log_softmax(-1)[7].item(), abs=1e-3)
 
 
 def test_a_prompt_keeps_four_turns_of_forty_tokens_and_text_makes_no_mark(model):
