@@ -42,18 +42,21 @@ async def _examine(config: Config, engine_name: str | None, compare: bool) -> bo
     """True if nothing is broken."""
     platforms, settings, levels = services_for(config), config.settings, []
 
+    def tell(title: str, finding: Finding) -> None:
+        levels.append(finding.level)
+        level = click.style(f"{finding.level:8}", fg=COLOURS[finding.level])
+        click.echo(f"{level}{title}: {redact(finding.text, secrets_in_use())}")
+
     async def section(title: str, check: Awaitable[list[Finding]]) -> None:
         try:
             findings = await check
         except (UserError, EngineError, StorageError, OSError) as error:
             findings = [Finding("problem", str(error))]
         for finding in findings:
-            levels.append(finding.level)
-            level = click.style(f"{finding.level:8}", fg=COLOURS[finding.level])
-            click.echo(f"{level}{title}: {redact(finding.text, secrets_in_use())}")
+            tell(title, finding)
 
     async def database() -> list[Finding]:
-        nonlocal engine_name
+        nonlocal engine_name, lacks_an_owner
         with open_database(config) as db, db.snapshot() as store:
             services = Services(config, db, engines, {})
             engine_name = engine_name or services.engine_name(store)
@@ -63,16 +66,15 @@ async def _examine(config: Config, engine_name: str | None, compare: bool) -> bo
                 findings.append(
                     Finding("warning", f"Both platforms' terms ask for encryption. {first}Run `staytrue db encrypt`.")
                 )
-            if platforms and not services.owners(store):
-                findings.append(
-                    Finding("warning", "The bot has no owner. `staytrue run` logs a code to send with /claim.")
-                )
+            lacks_an_owner = bool(platforms) and not services.owners(store)
             return findings
 
-    engines = engines_for(config, patience=0)
+    engines, lacks_an_owner = engines_for(config, patience=0), False
     for name, variable in TOKEN_VARIABLES.items():
         await section(name.title(), _platform(platforms.get(name), variable))
     await section("Database", database())
+    if lacks_an_owner:
+        tell("Owner", Finding("warning", "The bot has no owner. `staytrue run` logs a code to send with /claim."))
     for position, name in enumerate(with_fallbacks(settings.engines, engine_name or settings.engine.default)):
         await section("Fallback" if position else "Engine", _engine(engines, name))
     if compare:

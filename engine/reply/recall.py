@@ -27,6 +27,7 @@ RECALLED = 2
 LORE_OPENING_CHARACTERS = 200  # an entry says what it is about at its start
 
 _YOU = {"you", "your", "yours", "yourself", "you're", "you've", "youre", "u", "ur", "ya"}
+_CAPITAL_WITHIN = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+")
 _I = {"i", "my", "i'm", "i've", "im", "ive", "me"}
 
 
@@ -83,9 +84,11 @@ class Recall:
 
     @cached_property
     def _named(self) -> set[str]:
-        """The people whom the message names. "The Dude" is not named by every "the"."""
+        """The people whom the message names. "The Dude" is not named by every "the", nor Will by every "will"."""
         request = self._request
-        said = {word.removesuffix("s").removesuffix("'") for word in words(self._message) if key_words(word)}
+        capitalised = words(" ".join(_CAPITAL_WITHIN.findall(self._message)))
+        telling = (*capitalised, *filter(key_words, words(self._message)))
+        said = {word.removesuffix("s").removesuffix("'") for word in telling}
         people = {turn.author for turn in (*request.earlier, *request.history) if turn.user and not turn.own}
         people |= {one.name for one in request.memories if one.about}
         return {name for name in people if (first := words(name)[:1]) and first[0].removesuffix("s") in said}

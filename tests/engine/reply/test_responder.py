@@ -325,6 +325,12 @@ async def test_asking_it_to_remember_your_own_life_is_no_false_premise(ask):
     assert (reply.denied, reply.recalled) == ("", ())
 
 
+@pytest.mark.parametrize(("message", "named"), [("What does Will restore?", True), ("What will you restore?", False)])
+async def test_a_name_that_is_a_common_word_is_known_by_its_capital(ask, message, named):
+    reply = await ask(message, sender="sam", memories=(Memory("I restore old chairs.", "will", "Will"),))
+    assert (ADA.facts[0] in reply.recalled) != named
+
+
 async def test_a_name_that_begins_with_a_common_word_is_not_heard_in_every_message(ask):
     history = Turn("Hi.", author="The Dude", user="dude"), Turn("whats the greyhound called", author="Kit", user="kit")
     assert ADA.facts[2] in (await ask("", history=history, group=True)).recalled
