@@ -41,6 +41,7 @@ def command(engine: str | None, compare: bool) -> None:
 async def _examine(config: Config, engine_name: str | None, compare: bool) -> bool:
     """True if nothing is broken."""
     platforms, settings, levels = services_for(config), config.settings, []
+    lacks_an_owner = False
 
     def tell(title: str, finding: Finding) -> None:
         levels.append(finding.level)
@@ -69,7 +70,7 @@ async def _examine(config: Config, engine_name: str | None, compare: bool) -> bo
             lacks_an_owner = bool(platforms) and not services.owners(store)
             return findings
 
-    engines, lacks_an_owner = engines_for(config, patience=0), False
+    engines = engines_for(config, patience=0)
     for name, variable in TOKEN_VARIABLES.items():
         await section(name.title(), _platform(platforms.get(name), variable))
     await section("Database", database())
