@@ -90,7 +90,7 @@ async def test_a_castmates_fact_is_not_taken_on(unstarted):
     await cast(bot)
     bot.writer.say("My cat is named Admiral.", "I have never met a cat called Admiral.")
     assert await bot.ask(ALICE, "Juno, any news?", bot.group) == "Juno: I have never met a cat called Admiral."
-    assert "castmate" in await bot.ask(ALICE, "/why", bot.group)
+    assert "someone else's fact" in await bot.ask(ALICE, "/why", bot.group)
 
 
 async def test_a_message_that_mixes_them_up_is_put_right(unstarted):
