@@ -1,4 +1,4 @@
-"""All the replies of one dialogue behind one reading of it, at a third of the cost of reading them one by one."""
+"""All the replies of one dialogue behind one reading of it, so that no turn is read again for each later reply."""
 
 from collections.abc import Sequence
 
