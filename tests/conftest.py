@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from cachetools import cached
 from hypothesis import settings
 
 from engine.settings import HostSettings
@@ -81,7 +82,10 @@ def url(request, home, monkeypatch):
 
 @pytest.fixture(scope="session")
 def models():
-    """The real judge and embedder, loaded once."""
+    """The real judge and embedder, loaded once. Most tests put the same facts to them, so their answers are kept."""
     from engine.loading.models import Models
 
-    return Models(HostSettings(device="cpu"))
+    models = Models(HostSettings(device="cpu"))
+    for nli in (models.judge.nli, models.general, models.second.nli):
+        nli.logits = cached({}, key=tuple)(nli.logits)
+    return models
