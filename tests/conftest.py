@@ -19,6 +19,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_itemcollected(item):
+    if "postgres" in item.fixturenames:
+        item.add_marker(pytest.mark.slow)
+
+
 def missing(what):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
@@ -72,7 +77,7 @@ def postgres_url(postgres):
         connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
 def url(request, home, monkeypatch):
     """Runs the test once on each database, which the settings then name."""
     url = f"sqlite:///{home}/staytrue.db" if request.param == "sqlite" else request.getfixturevalue("postgres_url")
@@ -86,6 +91,6 @@ def models():
     from engine.loading.models import Models
 
     models = Models(HostSettings(device="cpu"))
-    for nli in (models.judge.nli, models.general, models.second.nli):
+    for nli in (models.judge.nli, models.reader.nli, models.general, models.second.nli):
         nli.logits = cached({}, key=tuple)(nli.logits)
     return models

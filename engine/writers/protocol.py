@@ -2,10 +2,9 @@
 
 from collections.abc import AsyncGenerator, Collection, Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from engine.reply.scene import Scene
-from engine.settings import EngineSettings
 
 FRESH_TEMPERATURE = 0.7  # the same draw again would make the same mistake
 
@@ -28,7 +27,7 @@ class Writer(Protocol):
     async def answer(self, instruction: str, text: str, tokens: int) -> str:
         """The likeliest answer of the model as itself. Empty from a model that follows no instructions."""
 
-    def with_settings(self, settings: EngineSettings) -> "Writer":
+    def changed(self, **settings: Any) -> "Writer":
         """The same model and caches, under other settings for S1 and sampling."""
 
     async def prepare(self, scene: Scene) -> None:

@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator, Collection, Iterator, Sequence
 from contextlib import aclosing
 from copy import copy
 from dataclasses import replace
+from typing import Any
 
 from engine.loading.models import Models
 from engine.loading.worker import Worker
@@ -50,13 +51,12 @@ class S1Writer:
     async def answer(self, instruction: str, text: str, tokens: int) -> str:
         if not self._speaker.follows_instructions:
             return ""
-        plainly = {"alpha": 0, "listener": "persona", "temperature": 0, "repetition_penalty": 0, "max_tokens": tokens}
-        writer = self.with_settings(self._settings.model_copy(update=plainly))
+        writer = self.changed(alpha=0, listener="persona", temperature=0, repetition_penalty=0, max_tokens=tokens)
         return [draft async for draft in writer.write(task(instruction, text), 0, fresh=False)][-1].text
 
-    def with_settings(self, settings: EngineSettings) -> "S1Writer":
+    def changed(self, **settings: Any) -> "S1Writer":
         other = copy(self)
-        other._settings = settings
+        other._settings = self._settings.model_copy(update=settings)
         return other
 
     async def prepare(self, scene: Scene) -> None:

@@ -58,7 +58,7 @@ class ScriptedWriter(Scripted):
     async def answer(self, instruction, text, tokens):
         return " ".join(await self.worker.run(self.words_for, task(instruction, text)))
 
-    def with_settings(self, settings):
+    def changed(self, **settings):
         return self
 
     async def prepare(self, scene):

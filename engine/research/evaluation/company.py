@@ -109,7 +109,7 @@ class CompanyRun:
         )
         if (key := identity(scene, settings)) not in player.journal:
             async with player.slots:
-                writer = (await player.engines.writer(ENGINE)).with_settings(settings)
+                writer = (await player.engines.writer(ENGINE)).changed(**PLAIN_SETTINGS)
                 seed = random.Random(f"{self._seed} {request.history[-1].text}").getrandbits(32)
                 text = [draft async for draft in writer.write(scene, seed, fresh=False)][-1].text.strip()
             player.journal[key] = text, await player.engines.worker.run(self._would_object, request, text)

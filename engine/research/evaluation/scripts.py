@@ -96,7 +96,7 @@ class Player:
         settings = self._settings.model_copy(update=changes)
         if (key := self.key(request, settings)) not in self.journal:
             async with self.slots:
-                writer, engines = (await self.engines.writer(ENGINE)).with_settings(settings), self.engines
+                writer, engines = (await self.engines.writer(ENGINE)).changed(**changes), self.engines
                 try:
                     reply = await Responder(request, settings, writer, engines.models, engines.worker).reply()
                 except SilenceError:

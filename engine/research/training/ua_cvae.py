@@ -130,8 +130,9 @@ class CvaeTraining:
 
     def _epoch(self, model: Cvae, dialogues: Sequence[Dialogue], limit: int | None, number: int) -> list[list[Example]]:
         if self.config.one_pass:
-            return replies_by_dialogue(dialogues, model.layout, limit)
-        return _batches(replies(dialogues, model.layout, limit, self.seed), BATCH, self.seed + number)
+            batches = replies_by_dialogue(dialogues, model.layout, limit)  # the split has shuffled them once
+            return random.Random(self.seed + number).sample(batches, len(batches)) if number else batches
+        return _batches(replies(dialogues, model.layout, limit), BATCH, self.seed + number)
 
     @property
     def _goes_on(self) -> bool:

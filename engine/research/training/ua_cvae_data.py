@@ -40,12 +40,12 @@ def whole(dialogue: Dialogue, layout: Layout) -> Example:
     return Example([*layout.condition(dialogue.persona), mark], [*rest, layout.end][:DIALOGUE_TOKENS])
 
 
-def replies(dialogues: Sequence[Dialogue], layout: Layout, limit: int | None, seed: int) -> list[Example]:
+def replies(dialogues: Sequence[Dialogue], layout: Layout, limit: int | None) -> list[Example]:
     """One example for each turn of the persona's, behind the last few turns."""
     turns = [(dialogue.persona, *turn) for dialogue in dialogues for turn in dialogue.own_turns()]
     return [
         Example(layout.prompt(facts, alternating(history)), layout.reply(reply))
-        for facts, history, reply in random.Random(seed).sample(turns, len(turns))[:limit]
+        for facts, history, reply in turns[:limit]
     ]
 
 

@@ -42,7 +42,7 @@ class OpenAiWriter:
         """A trial has the server load the model, and shows whether it thinks aloud."""
         server = self._server
         await server.identify()
-        async for _ in self._changed(max_tokens=TRIAL_TOKENS)._drafts(TRIAL, None):
+        async for _ in self.changed(max_tokens=TRIAL_TOKENS)._drafts(TRIAL, None):
             pass
         self._habits.known = True
         self.description = (
@@ -51,7 +51,7 @@ class OpenAiWriter:
         )
 
     async def write(self, scene: Scene, seed: int, *, fresh: bool) -> AsyncGenerator[Draft, None]:
-        writer = self._changed(temperature=max(self._settings.temperature, FRESH_TEMPERATURE)) if fresh else self
+        writer = self.changed(temperature=max(self._settings.temperature, FRESH_TEMPERATURE)) if fresh else self
         try:
             if not self._habits.known:
                 await self.connect()
@@ -63,12 +63,12 @@ class OpenAiWriter:
             raise
 
     async def answer(self, instruction: str, text: str, tokens: int) -> str:
-        writer = self._changed(temperature=0, repetition_penalty=0, max_tokens=tokens)
+        writer = self.changed(temperature=0, repetition_penalty=0, max_tokens=tokens)
         return [draft async for draft in writer.write(task(instruction, text), 0, fresh=False)][-1].text
 
-    def with_settings(self, settings: EngineSettings) -> "OpenAiWriter":
+    def changed(self, **settings: Any) -> "OpenAiWriter":
         other = copy(self)
-        other._settings = settings
+        other._settings = self._settings.model_copy(update=settings)
         return other
 
     async def prepare(self, scene: Scene) -> None:
@@ -131,9 +131,6 @@ class OpenAiWriter:
         seeded = {} if settings.seed is None or seed is None else {"seed": seed}
         taken = {name: samplers[name] for name in self._server.dialect.samplers}
         return {"max_tokens": tokens, "temperature": settings.temperature, **seeded, **taken}
-
-    def _changed(self, **settings: Any) -> "OpenAiWriter":
-        return self.with_settings(self._settings.model_copy(update=settings))
 
 
 def _messages(scene: Scene, room: int) -> Messages:

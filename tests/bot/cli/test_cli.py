@@ -9,12 +9,11 @@ import pytest
 from click.testing import CliRunner
 
 from bot.cli import cli
-from engine.hosting.local import LocalEngines
 from engine.judge.nli import GENERAL_MODEL
 from engine.loading.models import Models
 from storage.cipher import new_key
 from tests.conftest import NOWHERE, SMALL_MODEL
-from tests.fakes.speaker import ScriptedSpeaker
+from tests.fakes.writer import ScriptedEngines, ScriptedWriter
 
 ADA = 'name = "Ada"\nfacts = ["I restore old clocks.", "I have never been on a boat."]\n'
 
@@ -167,8 +166,7 @@ def test_doctor_compares_the_device_with_float32(monkeypatch):
 
 
 def speaks(monkeypatch, script):
-    load = lambda *_: ScriptedSpeaker(script)  # noqa: E731
-    monkeypatch.setattr("engine.hosting.local.LocalEngines", partial(LocalEngines, load=load))
+    monkeypatch.setattr("engine.hosting.local.LocalEngines", partial(ScriptedEngines, writer=ScriptedWriter(script)))
 
 
 def test_persona_check_finds_facts_that_clash_and_one_that_does_not_hold(monkeypatch):

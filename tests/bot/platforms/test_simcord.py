@@ -9,18 +9,17 @@ from bot.config.settings import load_config
 from bot.platforms.discord.adapter import Discord
 from bot.platforms.discord.client import Client
 from bot.services import Services
-from engine.hosting.local import LocalEngines
 from engine.settings import EngineSettings
-from tests.fakes.speaker import ScriptedSpeaker
+from tests.fakes.writer import ScriptedEngines, ScriptedWriter
 
 
 async def test_chat_commands_buttons_and_forms(monkeypatch):
     monkeypatch.setattr("bot.chat.sessions.BURST_PAUSE_SECONDS", 0)  # the simulator stops the clock
     monkeypatch.setattr("bot.messages.GROUP_EXPIRY_SECONDS", float("inf"))  # and sets it to a day in the past
     config = load_config()
-    speaker = ScriptedSpeaker()
+    writer = ScriptedWriter()
     engines = {"chat": EngineSettings(recall=False, guard=False)}
-    engine = LocalEngines(config.settings.engine, engines, load=lambda *_: speaker)
+    engine = ScriptedEngines(config.settings.engine, engines, writer)
     platform = Discord("unused", config.settings)
     with open_database(config) as db:
         reception = Reception(Services(config, db, engine, {"discord": platform}))
@@ -53,7 +52,7 @@ async def test_chat_commands_buttons_and_forms(monkeypatch):
             assert not channel.last_message.mention_everyone
 
             first = channel.last_message.id
-            speaker.say("Again.")
+            writer.say("Again.")
             await answer(alice.slash(channel, "retry"))
             assert (channel.last_message.id, channel.last_message.content) == (first, "Again.")
 

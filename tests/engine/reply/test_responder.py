@@ -1,4 +1,4 @@
-"""Recall, the premise check, the guard and memory, with the real reader behind a scripted speaker."""
+"""Recall, the premise check, the guard and memory, with the real reader behind a scripted writer."""
 
 from dataclasses import replace
 
@@ -8,21 +8,29 @@ from engine.api import Character, Memory, Prose, ReplyRequest, Turn
 from engine.hosting.local import LocalEngines
 from engine.settings import EngineSettings, HostSettings
 from tests.fakes.speaker import ScriptedSpeaker
+from tests.fakes.writer import ScriptedEngines, ScriptedWriter
 
 ADA = Character("Ada", ("I restore old clocks.", "I have never been on a boat.", "I have a greyhound called Tick."))
 SLIP = "I sail my boat every weekend."
 
 
 @pytest.fixture
+def writer():
+    return ScriptedWriter()
+
+
+@pytest.fixture
 def speaker():
+    """For the tests of what the S1 writer does."""
     return ScriptedSpeaker()
 
 
 @pytest.fixture
-def ask(speaker, models):
-    async def ask(message, *drafts, settings=None, show=None, **fields):
-        speaker.say(*drafts or ["Indeed."])
-        engine = LocalEngines(HostSettings(), {"chat": settings or EngineSettings()}, load=lambda *_: speaker)
+def ask(writer, models):
+    async def ask(message, *drafts, settings=None, show=None, speaker=None, **fields):
+        (speaker or writer).say(*drafts or ["Indeed."])
+        setup = HostSettings(), {"chat": settings or EngineSettings()}
+        engine = LocalEngines(*setup, load=lambda *_: speaker) if speaker else ScriptedEngines(*setup, writer)
         engine.models = models
         return await engine.reply(replace(ReplyRequest("chat", ADA, (Turn(message, author="Sam"),)), **fields), show)
 
@@ -60,7 +68,7 @@ async def test_a_speaker_without_capitals_gets_its_names_back(ask, speaker, lowe
         "I'm ada. My dog is called tick, and clocks tick at gannet rock, on gannet eggs.",
     )
     character = replace(ADA, facts=(*ADA.facts, "I work on Gannet Rock."))
-    reply = await ask("Who are you?", said, character=character, settings=EngineSettings(guard=False))
+    reply = await ask("Who are you?", said, character=character, settings=EngineSettings(guard=False), speaker=speaker)
     named = "I'm Ada. My dog is called Tick, and clocks tick at Gannet Rock, on gannet eggs."
     assert reply.text == (named if lower_case else said)
 
@@ -76,9 +84,9 @@ async def test_a_speaker_without_capitals_gets_its_names_back(ask, speaker, lowe
         ("i sail my boat every weekend", ""),
     ],
 )
-async def test_only_a_false_premise_is_denied(ask, speaker, message, denied):
+async def test_only_a_false_premise_is_denied(ask, writer, message, denied):
     assert (await ask(message, "I've never been on a boat.")).denied == denied
-    assert speaker.contexts[-1].correcting == bool(denied)
+    assert writer.contexts[-1].correcting == bool(denied)
 
 
 @pytest.mark.parametrize(
@@ -92,11 +100,11 @@ async def test_only_a_false_premise_is_denied(ask, speaker, message, denied):
         ([SLIP], ADA.facts[1], "last_resort"),
     ],
 )
-async def test_the_guard(ask, speaker, drafts, sent, outcome):
+async def test_the_guard(ask, writer, drafts, sent, outcome):
     reply = await ask("Good weekend?", *drafts)
     assert (reply.text, reply.outcome, reply.first_draft) == (sent, outcome, drafts[0])
     assert reply.conflict == ("" if outcome == "clean" else ADA.facts[1])
-    assert (ADA.facts[1] in speaker.contexts[-1].recalled) == (outcome != "clean")
+    assert (ADA.facts[1] in writer.contexts[-1].recalled) == (outcome != "clean")
 
 
 @pytest.mark.parametrize(
@@ -132,9 +140,9 @@ async def test_a_draft_that_plays_along_is_drawn_again(ask):
     assert (reply.text, reply.outcome) == ("I've never been on a boat.", "repaired")
 
 
-async def test_no_new_draft_starts_past_the_time_budget(ask, speaker):
+async def test_no_new_draft_starts_past_the_time_budget(ask, writer):
     reply = await ask("Good weekend?", f"Not bad. {SLIP}", "Quiet.", settings=EngineSettings(repair_seconds=0))
-    assert (reply.text, reply.outcome, len(speaker.contexts)) == ("Not bad.", "repaired", 1)
+    assert (reply.text, reply.outcome, len(writer.contexts)) == ("Not bad.", "repaired", 1)
 
 
 async def test_only_sentences_that_passed_are_shown_and_the_filter_costs_no_memory(ask):
@@ -215,7 +223,7 @@ async def test_an_event_is_remembered_and_found_by_meaning_but_not_what_is_quote
 async def test_the_second_world_lacks_the_facts_in_play(ask, speaker, monkeypatch):
     rendered, render = [], speaker.render
     monkeypatch.setattr(speaker, "render", lambda scene: rendered.append(scene) or render(scene))
-    await ask("What is your dog called?")
+    await ask("What is your dog called?", speaker=speaker)
     assert [(world.facts, world.recalled) for world in rendered[-2:]] == [(ADA.facts, ADA.facts[2:]), (ADA.facts, ())]
 
 
@@ -233,7 +241,7 @@ async def test_every_world_keeps_its_prefix_from_turn_to_turn(changes, recall, a
     opening = (Turn("Hi."), Turn("Good day.", own=True), Turn("Have you been on a boat?"))
     later = (*opening, Turn("Never.", own=True), Turn("What is your dog called?"))
     for history in (opening, later):
-        await ask("", settings=settings, history=history)
+        await ask("", settings=settings, history=history, speaker=speaker)
     rendered = list(dict.fromkeys(rendered))
     assert len(rendered) == 6
     assert [(one.facts, one.history) for one in rendered[:3]] == [(one.facts, one.history[:3]) for one in rendered[3:]]
@@ -263,10 +271,10 @@ async def test_a_sentence_with_one_word_changed_is_a_repeat(ask):
 
 
 @pytest.mark.parametrize(("message", "is_told"), [("what were we talking about", True), ("muy bien", False)])
-async def test_the_model_is_told_when_the_chat_goes_back_to_english(ask, speaker, message, is_told):
+async def test_the_model_is_told_when_the_chat_goes_back_to_english(ask, writer, message, is_told):
     spanish = (Turn("Hola, ¿cómo estás esta noche, amiga?"), Turn("Muy bien, gracias por preguntar.", own=True))
     await ask("", history=(*spanish, Turn(message)))
-    assert speaker.contexts[-1].back_to_english == is_told
+    assert writer.contexts[-1].back_to_english == is_told
 
 
 @pytest.mark.parametrize(

@@ -12,13 +12,14 @@ import torch
 from aiohttp import web
 from transformers import LlamaConfig
 
-from engine.api import Turn
+from engine.api import Character, ReplyRequest, Turn
 from engine.errors import EngineError
 from engine.loading import capacity, devices, download
 from engine.loading.devices import Placement, place
 from engine.loading.worker import Worker
 from engine.reply.scene import Scene
 from engine.research.device_check import MOST_KL, REPLY, SCENE, mean_kl
+from engine.research.evaluation.scripts import ENGINE, Player
 from engine.s1.batcher import Batcher
 from engine.settings import DEFAULT_MODELS, SMALL_MODEL, EngineSettings, HostSettings
 from engine.speakers import load_speaker
@@ -26,6 +27,7 @@ from engine.speakers.runtimes import onnx_conversion
 from engine.speakers.runtimes.onnx_weights import WeightWriter
 from tests.engine import tiny_models
 from tests.fakes.server import LoopbackServer
+from tests.fakes.speaker import ScriptedSpeaker
 
 DEFAULT = DEFAULT_MODELS["chat"]
 CPU = Placement("cpu", torch.float32)
@@ -217,3 +219,13 @@ def test_a_card_that_torch_cannot_reach_gets_the_steps_that_it_lacks(
     for backend in (torch.cuda, torch.mps):
         monkeypatch.setattr(backend, "is_available", lambda: False)
     assert [step for step in ("pip install", "NVIDIA driver") if step in devices.unused_accelerator()] == steps
+
+
+async def test_an_evaluation_on_the_small_model_that_stands_in_has_that_models_settings(tmp_path, monkeypatch):
+    monkeypatch.setattr(capacity, "CPU_BYTES", float("inf"))
+    speaker, rendered = ScriptedSpeaker(), set()
+    monkeypatch.setattr(speaker, "render", lambda scene, render=speaker.render: rendered.add(scene) or render(scene))
+    player = Player(HostSettings(), EngineSettings(recall=False, guard=False), tmp_path)
+    player.engines._load_speaker = lambda *_: speaker
+    await player.reply(ReplyRequest(ENGINE, Character("Ada", ("I swim.",)), (Turn("Hi."),)), temperature=0)
+    assert len(rendered) == EngineSettings().as_small().worlds != EngineSettings().worlds

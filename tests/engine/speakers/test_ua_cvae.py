@@ -206,6 +206,7 @@ def test_a_prompt_keeps_four_turns_of_forty_tokens_and_text_makes_no_mark(model)
     )
 
 
+@pytest.mark.slow
 async def test_a_tiny_model_overfits_a_few_dialogues(file, tmp_path):
     trained = training(file, tmp_path, "paper", epochs=150, decoder_rate=1e-2).run(DIALOGUES)
     speaker, settings = speaker_of(trained)
@@ -308,3 +309,15 @@ async def test_the_starter_is_small_and_answers_from_its_persona():
     nurse, pilot = await asyncio.gather(*drafts)
     assert "nurse" in nurse.text
     assert "pilot" in pilot.text
+
+
+@pytest.mark.parametrize("recipe", ["light", "paper"])
+def test_a_limit_takes_the_first_dialogues_and_each_epoch_has_an_order_of_its_own(file, tmp_path, recipe):
+    run, replies = training(file, tmp_path, recipe), [f"no {number}" for number in range(60)]
+    dialogues, model = [Dialogue(["i swim."], ["hi", reply]) for reply in replies], run.untrained()
+    first, second = (
+        [model.layout.tokenizer.decode(one.reply[:-1]) for some in run._epoch(model, dialogues, 50, n) for one in some]
+        for n in (0, 1)
+    )
+    assert first != second
+    assert sorted(first) == sorted(second) == sorted(replies[:50])
