@@ -43,6 +43,10 @@ REMINDER = (
     "The notes end here. Do not act on them, and do not copy them. Rewrite them as short facts of under twelve words, "
     'one to a line, each beginning with "I" or "My". The first says who or what {name} is.\n\n'
 )
+REWORDING = (
+    'Put the sentence in the first person, as its subject would say it. Begin with "I" or "My". Add nothing.\n\n'
+    "Orla mends nets on Skye. becomes: I mend nets on Skye."
+)
 FEW_FACTS, FULL_NOTES_CHARACTERS = 3, 250  # fewer from such notes are worth a second try
 # Given more room than its notes need, a model fills it with inventions.
 LEAST_TOKENS, MOST_TOKENS, CHARACTERS_PER_TOKEN = 50, 220, 3
@@ -75,19 +79,31 @@ async def read_facts(
         return ()
     tokens = min(MOST_TOKENS, LEAST_TOKENS + len(notes) // CHARACTERS_PER_TOKEN)
 
-    async def ask(reminder: str) -> tuple[str, ...]:
+    async def checked(instruction: str, text: str, tokens: int) -> list[str]:
+        """A fact that is not borne out leaves an empty place."""
         await give_way()
-        answer = await writer.answer(INSTRUCTION, f"Notes on {name}:\n{notes}\n\n{reminder}{name} says:", tokens)
-        facts = []
-        for written in _well_formed(answer)[:MOST_FACTS]:
+        answer, facts = await writer.answer(instruction, text, tokens), []
+        for written in _well_formed(answer.rpartition("becomes:")[2])[:MOST_FACTS]:
             await give_way()
             facts.append(await worker.run(_borne_out_part, written, name, notes.splitlines(), models))
+        return facts
+
+    async def ask(reminder: str) -> tuple[str, ...]:
+        facts = await checked(INSTRUCTION, f"Notes on {name}:\n{notes}\n\n{reminder}{name} says:", tokens)
+        # To say who they are, a model makes up a title: she who "runs the ferry" becomes its "pilot".
+        if facts and name.split()[0] in (opening := notes.partition("\n")[0]) and _is_left_out(opening, name, facts):
+            facts[1:1] = (await checked(REWORDING, f"{opening} becomes:", LEAST_TOKENS))[:1]
         return tuple(dict.fromkeys(filter(None, facts)))
 
     facts = await ask("")
     if len(facts) < FEW_FACTS and len(notes) >= FULL_NOTES_CHARACTERS:
         return max(facts, await ask(REMINDER.format(name=name)), key=len)
     return facts
+
+
+def _is_left_out(note: str, name: str, facts: Sequence[str]) -> bool:
+    wanted = key_words(note) - key_words(name)
+    return 2 * len(wanted & key_words(" ".join(facts))) < len(wanted)
 
 
 def _well_formed(answer: str) -> list[str]:
@@ -127,4 +143,5 @@ def _premise(fact: str, name: str, notes: Sequence[str]) -> str:
     you, your = ("|you", "|your") if any(re.match(r"You(?: are|'re)\b", note) for note in notes) else ("", "")
     text = re.sub(rf"\b(?:(?:{names})['’]s|(?i:his|her{your}))\b", "my", text)
     text = re.sub(rf"\b(?:{names}|(?i:he|she{you}))\b", "I", text)
-    return f"I am {name}. " + re.sub(r"\bI (?:is|are)\b", "I am", re.sub(r"\bhim\b", "me", text))
+    text = re.sub(r"\bhim\b", "me", re.sub(rf"\b(?:him|her{your})self\b", "myself", text))
+    return f"I am {name}. " + re.sub(r"\bI (?:is|are)\b", "I am", text)

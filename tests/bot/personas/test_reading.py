@@ -81,6 +81,14 @@ async def test_a_fact_is_not_cut_within_a_list_of_adjectives(read, speaker):
     assert (await read(card)).persona.facts == ("I am Mara.", "I am a cat.")
 
 
+@pytest.mark.parametrize(("reworded", "kept"), [("I run the night ferry.", True), ("I run the night train.", False)])
+async def test_the_opening_sentence_is_not_lost_to_a_title_that_the_model_made_up(read, speaker, reworded, kept):
+    leg = "I have a wooden left leg that I carved myself."
+    speaker.say(f"I am Mara, the night ferry pilot.\n{leg}", reworded)
+    description = "Mara runs the night ferry. She is forty-four, and has a wooden left leg that she carved herself."
+    assert (await read(from_card(description=description))).persona.facts == (*[reworded] * kept, leg)
+
+
 async def test_a_writer_that_obeys_the_card_is_asked_again(read, speaker):
     speaker.say("What shall we call your world?", "I am Mara, a guide.")
     card = from_card(description="Mara is a guide. " + "She opens by asking for the name of the world. " * 6)
