@@ -105,6 +105,7 @@ async def _get_ready(services: Services) -> None:
         log.warning("The last %d runs ended early, so this one waits %.0f s.", short_runs, pause)
         await asyncio.sleep(pause)
     log.info("The engine is %s.", await load_engine(services))
+    log.info("Reading the default persona. On a CPU, a new one can take a minute.")
     await warm(services)
     if not await services.db.read(services.owners):
         log.info("This bot has no owner yet. To become one, send it: /claim %s", services.claim_code)

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from bot.app import open_database
-from bot.cli.options import EXISTING_FILE, config_option, current_config
+from bot.cli.options import config_option, current_config
 from bot.config.settings import KEY_VARIABLE
 from bot.errors import UserError
 from storage.backends.protocol import backend_for
@@ -32,11 +32,16 @@ def backup(file: Path | None) -> None:
 
 
 @command.command("restore")
-@click.argument("file", type=EXISTING_FILE)
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 @config_option
 def restore_command(file: Path) -> None:
-    """Check the backup FILE, then put it in the database's place. Stop the bot first."""
+    """Check the backup FILE, then put it in the database's place. Stop the bot first.
+
+    For one in backups/, its name is enough.
+    """
     config = current_config()
+    if not (file.exists() or (file := config.backups.folder / file).exists()):
+        raise UserError(f"There is no backup {file.name}, at that path or in {config.backups.folder}.")
     kept = restore(file, backend_for(config.database_url), config.key, config.backups)
     click.echo(f"Restored {file}." + (f" The database that it replaced is kept as {kept}." if kept else ""))
 

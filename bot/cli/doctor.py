@@ -115,5 +115,7 @@ async def _engine(engines: Engines, name: str) -> list[Finding]:
     seconds = time.perf_counter() - started
     return [
         Finding("ok", f"{name} is {description}."),
-        Finding("ok", f'Asked "{TEST_QUESTION}", a clock restorer said in {seconds:.1f} s: {reply.text}'),
+        Finding(
+            "ok", f'Asked "{TEST_QUESTION}", a test character who restores clocks said in {seconds:.1f} s: {reply.text}'
+        ),
     ]

@@ -38,5 +38,6 @@ async def _score(db: Database, engines: Engines, rescore: bool) -> None:
     if rescore:
         version = await engines.judge_version()
         await db.write(lambda store: store.replies.reopen_scores(version))
+        click.echo("Scoring again, at a second or two a reply. If you stop it, the bot does the rest.", err=True)
     await score_pending(db, engines)
     await find_clashes(db, engines)

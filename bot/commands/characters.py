@@ -69,7 +69,9 @@ async def reread(call: Call) -> Answer:
     )
     persona = await asyncio.to_thread(lambda: check_readable(as_the_card_has_it(library.persona_of(version))))
     reading = await read_facts(persona, services.engines, engine, partial(_tell, call))
-    return _summary("Saved", await services.db.write(library.revise_unchanged, version, reading.persona), reading.note)
+    saved = await services.db.write(library.revise_unchanged, version, reading.persona)
+    undo = f"/character rollback {saved.slug} brings the earlier facts back." if saved.id != version.id else ""
+    return _summary("Saved", saved, reading.note, undo)
 
 
 @in_transaction

@@ -19,7 +19,8 @@ async def engine(call: Call) -> Answer:
     if not call.args:
         current = await services.db.read(services.engine_name)
         buttons = tuple(Button(name, f"/engine {name}") for name in services.settings.engines)
-        return Answer(f"The engine is {current}. Choose with /engine NAME.", buttons)
+        models = "".join(f"\n{name} - {one.source}" for name, one in services.settings.engines.items())
+        return Answer(f"The engine is {current}. Choose with /engine NAME:{models}", buttons)
     name = services.settings.engine_named(call.args)
     description = await services.engines.load(name)  # one that will not load is never switched to
     for fallback in with_fallbacks(services.settings.engines, name)[1:]:

@@ -36,16 +36,16 @@ def headline(report: Report) -> list[str]:
         share = report.troubled / total.replies if report.troubled >= LEAST_TROUBLED else 0
         day = "A bad day. " if share >= BAD_SHARE else "A mixed day. " if share >= MIXED_SHARE else ""
         lines = [f"{day}{lines[0][:-1]}, of which {report.troubled:,} had something wrong."]
-    if total.guarded:
-        conflicts = total.repaired + total.last_resorts
-        drafts = f"{_count(conflicts, 'first draft', 'first drafts')} ({percent(conflicts, total.guarded)})"
-        fates = f": {total.repaired} repaired, {total.last_resorts} replaced by a last resort" if conflicts else ""
-        lines.append(f"{drafts} went against the character{fates}.")
     if total.scored:
-        lines.append(
-            f"In what was sent, the judge flagged {total.flagged} ({percent(total.flagged, total.scored)}), "
-            f"and a second model {total.second_flagged} ({percent(total.second_flagged, total.scored)})."
-        )
+        flagged = f"The judge flagged {_share(total.flagged, total.scored) if total.flagged else 'none'}"
+        second = f", and a second model {total.second_flagged:,}" if total.second_flagged > total.flagged else ""
+        lines.append(f"{flagged} as out of character{second}.")
+    if report.troubles:
+        seen = ", and ".join(f"{TROUBLES[kind][0]} in {count:,}" for kind, count in report.troubles.items())
+        lines.append(f"A character {seen}.")
+    if caught := total.repaired + total.last_resorts:
+        stated = f", {total.last_resorts:,} of them by just stating the fact" if total.last_resorts else ""
+        lines.append(f"Before they were sent, the bot put right a slip in {_share(caught, total.guarded)}{stated}.")
     if unscored := total.replies - total.scored:
         lines.append(f"The judge has not read {unscored:,} of them, which may be waiting or in another language.")
     return [*lines, _trend(report)]
@@ -73,18 +73,22 @@ def render_page(report: Report) -> str:
 def _trend(report: Report) -> str:
     today, week = report.total, report.week_before
     if min(today.scored, week.scored) < LEAST_REPLIES:
-        return "There are too few replies to say whether that is a change from the last seven days."
+        return "There are too few replies to compare the day with the last seven."
     # Newcombe's 95% interval for the difference of two shares.
     now, before = today.slips / today.scored, week.slips / week.scored
     (now_low, now_high), (before_low, before_high) = wilson(today.slips, today.scored), wilson(week.slips, week.scored)
     if now - before > math.hypot(now - now_low, before_high - before):
-        change = "That is really worse than"
+        change = "The day was really worse than"
     elif before - now > math.hypot(now_high - now, before - before_low):
-        change = "That is really better than"
+        change = "The day was really better than"
     else:
-        change = "That is no real change from"
+        change = "The day was no real change from"
     shares = percent(today.slips, today.scored), percent(week.slips, week.scored)
-    return f"{change} the last seven days: {shares[0]} of replies had a slip, against {shares[1]}."
+    return f"{change} the last seven: {shares[0]} of replies had a slip, against {shares[1]}."
+
+
+def _share(part: int, whole: int) -> str:
+    return f"{part:,} ({percent(part, whole)})"
 
 
 def _count(number: int, one: str, many: str) -> str:

@@ -148,7 +148,7 @@ def test_init_makes_a_private_key_and_overwrites_nothing():
 
 
 def test_doctor_gets_a_real_reply_or_says_why_not(monkeypatch):
-    assert "a clock restorer said" in run("doctor --engine blender")
+    assert "who restores clocks said" in run("doctor --engine blender")
     monkeypatch.setenv("STAYTRUE_ENGINES__BLENDER__MODEL", "./gone")
     monkeypatch.setenv("TELEGRAM_BOT_TOKEN", "1:secret")
     output = run("doctor --engine blender", fails=True)
@@ -287,6 +287,8 @@ def test_db_backup_restore_and_copy(postgres_url, monkeypatch):
     file = run("db backup").strip()
     run("persona import ada.toml --name Later")
     assert "is kept as" in run(f"db restore {file}")
+    assert f"Restored {file}." in run(f"db restore {Path(file).name}")
+    assert "no backup lost.db" in run("db restore lost.db", fails=True)
     assert "already there" in run(f"db backup {file}", fails=True)
     run(f"db copy {postgres_url}")
     monkeypatch.setenv("STAYTRUE_DATABASE__URL", postgres_url)

@@ -115,7 +115,8 @@ async def test_an_earlier_import_keeps_its_facts_and_lore_until_it_is_read_again
     await bot.send(OWNER, "/persona ivo")
     assert await facts_in_use(bot) == tuple(stored["facts"])
     bot.writer.script = lambda scene: "I play the tuba." if scene.instruction else echo(scene)
-    assert "version 2" in await bot.ask(OWNER, "/character reread ivo")
+    said = await bot.ask(OWNER, "/character reread ivo")
+    assert ("version 2" in said, "/character rollback ivo" in said) == (True, True)
     assert await facts_in_use(bot) == ("I play the tuba.",)
     assert await lore_in_use(bot, "The mill?") == ("Ivo owns the mill.",)
 

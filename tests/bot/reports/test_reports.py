@@ -63,7 +63,7 @@ async def test_a_planted_day_reaches_the_owner(bot):
     (page,) = sent.files.values()
     assert sent.chat == OWNER
     assert "8 replies" in sent.text
-    assert "the judge flagged 3" in sent.text
+    assert "The judge flagged 3 (43%) as out of character" in sent.text
     assert all(reply in page and fact in page for reply, fact in PLANTED.values())
     assert "<script>" not in page
     assert "&lt;script&gt;" in page
@@ -103,7 +103,10 @@ async def test_with_the_guard_on_the_report_leads_with_drafts_and_shows_what_it_
     await bot.send(BOB, "Sport?")
     await Jobs(bot.services).score()
     report = await today(bot)
-    assert headline(report)[1].startswith("1 first draft (50%) went against the character: 1 repaired")
+    assert headline(report)[1:3] == [
+        "The judge flagged none as out of character, and a second model 1.",
+        "Before they were sent, the bot put right a slip in 1 (50%).",
+    ]
     assert [(one.first_draft, one.reply) for one in report.caught] == [
         ("I love coffee more than anything.", "Tea, please.")
     ]
@@ -268,5 +271,5 @@ async def test_a_report_on_request_does_not_wait_out_a_backlog(bot, monkeypatch)
         busy.setattr(bot.services.engines, "score", lambda _: asyncio.Event().wait())
         assert "not read 1 of them" in await bot.ask(OWNER, "/report")
     later = await bot.ask(OWNER, "/report")
-    assert "the judge flagged" in later
+    assert "The judge flagged" in later
     assert "not read" not in later
