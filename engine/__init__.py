@@ -9,3 +9,6 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 # grows to most of a gigabyte, and saves no time.
 for _capacity in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
     os.environ.setdefault(_capacity, "32")
+# By default, torch's threads spin for milliseconds while they wait for each other. When another program has one of the
+# cores, that makes the guard and the conversion about ten times slower. It must be set before torch is imported.
+os.environ.setdefault("GOMP_SPINCOUNT", "1000")

@@ -1,6 +1,7 @@
 import asyncio
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -90,6 +91,15 @@ def test_a_machine_short_of_memory_gets_the_small_model_and_is_told_why(limit, n
     assert (settings.context_tokens, "needs 0.1 GB of memory" in why) == (
         (4096, False) if runs == DEFAULT else (768, True)
     )
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="torch has another OpenMP elsewhere")
+def test_torchs_threads_give_up_their_core_soon():
+    command = [sys.executable, "-c", "import bot.cli, torch"]
+    environment = {name: value for name, value in os.environ.items() if name != "GOMP_SPINCOUNT"}
+    shown = subprocess.run(command, env=environment | {"OMP_DISPLAY_ENV": "VERBOSE"}, capture_output=True, text=True)
+    assert set(re.findall(r"GOMP_SPINCOUNT = '(\d+)'", shown.stderr)) == {"1000"}
 
 
 async def test_a_large_download_goes_on_from_where_it_stopped(tmp_path):
