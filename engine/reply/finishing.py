@@ -73,8 +73,11 @@ def narrates_itself(character: Character, sentence: str) -> bool:
 
 
 def turns_to_first_person(history: Iterable[Turn], sentence: str) -> bool:
-    """A character whose actions have all been told as "she" or "he" is about to play the user, or to mix the two."""
+    """A character that tells its actions as "she" or "he" is about to play the user, or to mix the two.
+
+    One such action that got through does not make it the character's way.
+    """
     if not _I.search(actions(sentence)):
         return False
-    told = " ".join(actions(turn.text) for turn in history if turn.own)
-    return bool(_SHE_OR_HE.search(told)) and not _I.search(told)
+    told = [actions(turn.text) for turn in history if turn.own]
+    return sum(bool(_SHE_OR_HE.search(one)) for one in told) > 2 * sum(bool(_I.search(one)) for one in told)

@@ -285,6 +285,12 @@ async def test_actions_stay_in_the_person_that_they_were_told_in(ask, greeting, 
     assert (await ask("", "*I wave at her.*", "*She waves.*", history=history)).text == sent
 
 
+async def test_one_action_in_the_first_person_does_not_let_in_more(ask):
+    told = ("*She nods.*", "*She sits.*", "*She hums.*", "*I smile.*")
+    history = tuple(turn for text in told for turn in (Turn(text, own=True), Turn("*I wait.*")))
+    assert (await ask("", "*I wave at her.*", "*She waves.*", history=history)).text == "*She waves.*"
+
+
 async def test_a_short_reply_does_not_end_before_it_has_spoken(ask):
     said = '*She sighs softly, and puts the little brass spring back on the bench.* "Very well, then."'
     assert (await ask("ok", f"{said} *She leaves.*")).text == said
