@@ -73,7 +73,7 @@ class EngineSettings(Section):
     runtime: Literal["auto", "torch"] = "auto"
     """`auto` runs a chat model in 4 or 8 bits on ONNX Runtime when on a CPU, if the model converts."""
     alpha: float = Field(8.0, ge=0)
-    """How much the speaker minds the listener. 0 turns S1 off."""
+    """How strongly S1 favours words that sound like the character. 0 turns S1 off."""
     beta: float = Field(1.0, ge=0)
     """How far one token moves the listener's belief."""
     worlds: int = Field(2, ge=1, le=16)
@@ -92,7 +92,7 @@ class EngineSettings(Section):
     min_p: float = Field(0.1, ge=0, le=1)
     """Leave out tokens that are less likely than this share of the likeliest."""
     repetition_penalty: float = Field(0.5, ge=0, le=10)
-    """How hard DRY steers the character away from phrases that it has used before. 0 is off."""
+    """How hard the character is steered away from phrases that it has used before. 0 is off."""
     seed: int | None = None
     """Set it, and the same chat gets the same replies."""
     max_tokens: int = Field(320, ge=8, le=2048)

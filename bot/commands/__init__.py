@@ -22,7 +22,8 @@ from engine.errors import EngineError
 
 async def _help(call: Call) -> Answer:
     allowed = [command for command in COMMANDS.values() if command.role <= call.role and command.name != "claim"]
-    return Answer("\n".join(["Just write to me to chat.", *(f"{one.usage} - {one.summary}" for one in allowed)]))
+    opening = "Just write to me to chat." if call.place.private else "To chat, mention me or reply to me."
+    return Answer("\n".join([opening, *(f"{one.usage} - {one.summary}" for one in allowed)]))
 
 
 COMMANDS = {

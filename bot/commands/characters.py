@@ -59,7 +59,12 @@ async def import_(call: Call) -> Answer:
     db, file = call.services.db, await asyncio.to_thread(read_file, *await attached(call))
     await db.read(library.check_free, file.persona.name, TAKEN)
     file = await _with_facts(call, file)
-    return _summary("Imported", await db.write(library.create, file.persona, file.avatar, TAKEN), *file.notes)
+    version = await db.write(library.create, file.persona, file.avatar, TAKEN)
+    advice = (
+        "The character is held to these facts, so press Edit if one is wrong or missing. "
+        f"Send /swap {version.slug} wherever it should speak."
+    )
+    return _summary("Imported", version, *file.notes, advice)
 
 
 async def reread(call: Call) -> Answer:

@@ -98,9 +98,7 @@ def why(store: Store, call: Call) -> Answer:
     elif trace["confidence"] is None:
         lines.append("S1 had no other world to weigh this reply against.")
     else:
-        lines.append(
-            f"The listener was {trace['confidence']:.0%} sure that this character spoke, and not a distractor."
-        )
+        lines.append(f"S1's listener was {trace['confidence']:.0%} sure that this sounds like the character.")
     lines += [STRUCK[why] for why in dict.fromkeys(trace.get("struck", ()))]
     if trace["conflict"]:
         lines.append(f"The first draft went against this: {trace['conflict']}")

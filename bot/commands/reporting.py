@@ -22,6 +22,7 @@ REVIEW_DAYS = 7
 FLAGGED_PER_SAMPLE = 4
 LEAST_SAMPLES = 3
 QUOTED_CHARACTERS = 600
+LEFT_OUT = " Private chats are left out, unless you set quote_private_chats under [reports] in config.toml."
 NO_SUCH_REPLY = "There is no such reply to review here. Send /review for the next one."
 
 
@@ -48,7 +49,7 @@ def review(store: Store, call: Call) -> Answer:
     span = Span(now - REVIEW_DAYS * 86_400, now, store.figures.judge_version(now) or "", chat, quote_private)
     exchange = _next_to_review(store, span)
     if exchange is None:
-        hidden = "" if quote_private or chat else " Private chats are left out; see reports.quote_private_chats."
+        hidden = "" if quote_private or chat else LEFT_OUT
         return Answer(f"{'Noted. ' if call.args else ''}Nothing is left to review.{hidden}", private=_is_private(call))
     against = exchange.against or exchange.second_against
     lines = [

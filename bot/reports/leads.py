@@ -82,10 +82,9 @@ def _clashes(store: Store, span: Span) -> Iterator[tuple[int, Lead]]:
 
 def _troubles(store: Store, span: Span, zone: ZoneInfo) -> Iterator[tuple[int, Lead]]:
     for (persona, kind), times in store.figures.troubles(span).most_common(2 * LEADS):
-        if times >= LEAST_TIMES or kind in ("name", "other"):
-            (what, step), said = TROUBLES[kind], store.figures.with_trouble(span, persona, kind)
-            finding = f"{persona} {what} {'once' if times == 1 else f'{times:,} times'}."
-            yield times, Lead(finding=finding, step=step, exchange=said and excerpt_of(said, zone))
+        (what, step), said = TROUBLES[kind], store.figures.with_trouble(span, persona, kind)
+        finding = f"{persona} {what} {'once' if times == 1 else f'{times:,} times'}."
+        yield times, Lead(finding=finding, step=step, exchange=said and excerpt_of(said, zone))
 
 
 def _questions(store: Store, span: Span, zone: ZoneInfo) -> Iterator[tuple[int, Lead]]:

@@ -40,9 +40,6 @@ def headline(report: Report) -> list[str]:
         flagged = f"The judge flagged {_share(total.flagged, total.scored) if total.flagged else 'none'}"
         second = f", and a second model {total.second_flagged:,}" if total.second_flagged > total.flagged else ""
         lines.append(f"{flagged} as out of character{second}.")
-    if report.troubles:
-        seen = ", and ".join(f"{TROUBLES[kind][0]} in {count:,}" for kind, count in report.troubles.items())
-        lines.append(f"A character {seen}.")
     if caught := total.repaired + total.last_resorts:
         stated = f", {total.last_resorts:,} of them by just stating the fact" if total.last_resorts else ""
         lines.append(f"Before they were sent, the bot put right a slip in {_share(caught, total.guarded)}{stated}.")

@@ -56,7 +56,7 @@ async def test_a_chat_that_loops_and_loses_its_name_is_a_bad_day(bot, tmp_path):
     report = await today(bot)
     assert report.troubles == {"repeat": 6, "other": 1, "name": 1, "undone": 1}
     assert "A bad day. 11 replies, of which 9 had something wrong." in summary(report)
-    assert "A character repeated itself in 6, and " in summary(report)
+    assert "Odile had a turn undone once." in summary(report)
     assert report.leads[0].finding == "Odile repeated itself 6 times."
     assert "xyzzy" in (page := Archive(tmp_path).write(report)).read_text()
     Archive(tmp_path).forget(bot.id(ALICE), [])
