@@ -38,6 +38,7 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("STAYTRUE_TELEGRAM__BASE_URL", f"http://{NOWHERE}")
     monkeypatch.setenv("STAYTRUE_DISCORD__API_URL", f"http://{NOWHERE}")
     monkeypatch.setenv("STAYTRUE_DISCORD__GATEWAY_URL", f"ws://{NOWHERE}")
+    monkeypatch.setattr("engine.s1.distractors.rivals.FOLDER", tmp_path / "rivals")
     monkeypatch.chdir(tmp_path)
     return tmp_path / "home"
 

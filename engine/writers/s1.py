@@ -36,7 +36,7 @@ class S1Writer:
             return
         if fresh:
             settings = settings.model_copy(update={"temperature": max(settings.temperature, FRESH_TEMPERATURE)})
-        rivals = await self._rivals.of(facts_to_rival(scene, settings))
+        rivals = await self._rivals.of(facts_to_rival(scene, settings)) if speaker.follows_instructions else ()
         worlds = await self._worker.run(worlds_of, scene, settings, self._models, rivals, cached=speaker.keeps_prefix)
         tokens = 0
         for world in dict.fromkeys(worlds) if speaker.keeps_prefix else ():

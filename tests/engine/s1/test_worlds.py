@@ -49,6 +49,19 @@ async def test_a_fact_s_rival_is_written_once_and_a_memory_gets_none(chat, speak
     assert [scene.history[0].text for scene in speaker.contexts if scene.instruction] == [f'"{NO_BOATS}" becomes:']
 
 
+@pytest.mark.parametrize(
+    ("model", "writable", "written"), [("a script", True, 1), ("other", True, 2), ("a script", False, 2)]
+)
+async def test_a_rival_outlasts_a_restart_of_the_same_model(chat, speaker, tmp_path, model, writable, written):
+    if not writable:
+        (tmp_path / "rivals").touch()
+    for speaker.description in ("a script", model):
+        other_world = chat(distractors="rivals")
+        for _ in range(2):
+            assert (await other_world("Why have you never been on a boat?")).recalled == (RIVAL,)
+    assert sum(bool(scene.instruction) for scene in speaker.contexts) == written
+
+
 async def test_a_rival_that_says_the_fact_again_is_left_out(chat, speaker):
     speaker.script = lambda scene: f"Fact: {NO_BOATS}" if scene.instruction else "Indeed, it is so."
     assert (await chat(distractors="rivals")("Why have you never been on a boat?")).recalled == ()
