@@ -1,6 +1,6 @@
 """The two kinds of message that the character must not answer.
 
-These are patterns for English. docs/community.md gives what they catch and miss.
+These are patterns for English. docs/quality.md gives what they catch and miss.
 """
 
 import re

@@ -1,4 +1,4 @@
-"""Slurs and sexual words, in English. docs/community.md gives what the list catches and misses."""
+"""Slurs and sexual words, in English. docs/quality.md gives what the list catches and misses."""
 
 import re
 from functools import cache
