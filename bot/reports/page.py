@@ -38,7 +38,7 @@ def headline(report: Report) -> list[str]:
         lines = [f"{day}{lines[0][:-1]}, of which {report.troubled:,} had something wrong."]
     if total.scored:
         flagged = f"The judge flagged {_share(total.flagged, total.scored) if total.flagged else 'none'}"
-        second = f", and a second model {total.second_flagged:,}" if total.second_flagged > total.flagged else ""
+        second = f", and a second model {total.second_flagged:,}" if total.second_flagged else ""
         lines.append(f"{flagged} as out of character{second}.")
     if caught := total.repaired + total.last_resorts:
         stated = f", {total.last_resorts:,} of them by just stating the fact" if total.last_resorts else ""

@@ -107,6 +107,8 @@ async def test_with_the_guard_on_the_report_leads_with_drafts_and_shows_what_it_
         "The judge flagged none as out of character, and a second model 1.",
         "Before they were sent, the bot put right a slip in 1 (50%).",
     ]
+    as_many = report.model_copy(update={"total": replace(report.total, flagged=1)})  # perhaps another reply
+    assert headline(as_many)[1].endswith("and a second model 1.")
     assert [(one.first_draft, one.reply) for one in report.caught] == [
         ("I love coffee more than anything.", "Tea, please.")
     ]
