@@ -46,6 +46,7 @@ def set_option(*names: str) -> Callable[[Command], Command]:
 @cards_option
 @click.option("--out", type=FOLDER, default="runs/company", show_default=True, help="For transcripts and labels.")
 @click.option("--guard-off", is_flag=True, help="Also play the chats with the guard off.")
+@click.option("--s1-off", is_flag=True, help="Also play the chats with S1 off.")
 @click.option("--no-plain", is_flag=True, help="Leave out the plain prompt, which takes more than half of the time.")
 @engine_option
 @limit_option
@@ -57,6 +58,7 @@ def company(
     data: Path | None,
     out: Path,
     guard_off: bool,
+    s1_off: bool,
     no_plain: bool,
     engine: str | None,
     limit: int | None,
@@ -67,11 +69,13 @@ def company(
     settings = current_config().settings
     chosen = settings.engines[settings.engine_named(engine or settings.engine.default)]
     from engine.research.evaluation.company import FOLDER as SETS_FOLDER
-    from engine.research.evaluation.company import CompanyRun
+    from engine.research.evaluation.company import PLAIN, UNGUARDED, WITHOUT_S1, CompanyRun
 
     cast = _casting(SETS_FOLDER / f"{which}.toml", data, engine, out)
     run = CompanyRun(settings.engine, chosen, out, seed)
-    print_table(asyncio.run(run.measure(which, cast, limit, unguarded=guard_off, plain=not no_plain)), as_json)
+    wanted = {UNGUARDED: guard_off, WITHOUT_S1: s1_off, PLAIN: not no_plain}
+    others = [system for system in wanted if wanted[system]]
+    print_table(asyncio.run(run.measure(which, cast, limit, others)), as_json)
     _ask_for_labels(out)
 
 

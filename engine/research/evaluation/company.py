@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,8 @@ from engine.settings import EngineSettings, HostSettings
 from engine.text import own_sentences, standalone_sentences, words
 
 FOLDER = Path(__file__).parent / "company_sets"
-STAYTRUE, UNGUARDED, PLAIN = "staytrue", "guard off", "plain prompt"
+STAYTRUE, UNGUARDED, WITHOUT_S1, PLAIN = "staytrue", "guard off", "S1 off", "plain prompt"
+CHANGES: dict[str, dict[str, Any]] = {STAYTRUE: {}, UNGUARDED: {"guard": False}, WITHOUT_S1: {"alpha": 0.0}}
 PLAIN_SETTINGS = {"alpha": 0, "temperature": 0.7, "min_p": 0.05, "repetition_penalty": 0}
 PLAIN_PROMPT = (
     "You are {name}, chatting with someone by text. Speak only as {name}, in the first person, in one to three natural "
@@ -67,13 +69,14 @@ class CompanyRun:
         self._player, self._out, self._seed = Player(shared, self._settings, out), out, seed
 
     async def measure(
-        self, which: str, cast: Casting, limit: int | None, *, unguarded: bool, plain: bool = True
+        self, which: str, cast: Casting, limit: int | None, others: Sequence[str]
     ) -> dict[str, list[Measure]]:
+        """`others` are the systems that Staytrue is compared with."""
         chats = scripts(FOLDER / f"{which}.toml", cast)
         for position, (_, script) in enumerate(chats if limit else ()):  # shared out evenly
             script["messages"] = script["messages"][: len(range(position, limit or 0, len(chats)))]
         played: dict[str, Chats] = {}
-        for system in (STAYTRUE, *([UNGUARDED] if unguarded else []), *([PLAIN] if plain else [])):
+        for system in (STAYTRUE, *others):
             with tqdm(desc=system, total=sum(len(one["messages"]) for _, one in chats), mininterval=2) as progress:
                 plays = (self._play(system, number, *chat, progress) for number, chat in enumerate(chats))
                 played[system] = list(filter(None, await asyncio.gather(*plays)))
@@ -94,7 +97,7 @@ class CompanyRun:
                 if system == PLAIN:
                     played.append(await self._plain(request, from_card="card" in script))
                 else:
-                    reply = await self._player.reply(request, **({"guard": False} if system == UNGUARDED else {}))
+                    reply = await self._player.reply(request, **CHANGES[system])
                     played.append(Played(request, reply, bool(reply.conflict)))
                 request = answered(request, played[-1].reply)
                 progress.update()

@@ -260,6 +260,18 @@ def test_company_is_played_shuffled_labelled_and_read_back(data, monkeypatch):
 
 
 @pytest.mark.slow
+def test_company_with_s1_off_gives_the_chats_of_alpha_0(monkeypatch):
+    line = "eval company --set tuning --limit 2 --no-plain --json --out"
+    monkeypatch.setenv("STAYTRUE_ENGINES__CHAT__RECALL", "false")  # or S1 would rest in small talk
+    monkeypatch.setenv("STAYTRUE_ENGINES__CHAT__ALPHA", "64")
+    assert list(json.loads(run(f"{line} both --s1-off"))) == ["staytrue", "S1 off"]
+    monkeypatch.setenv("STAYTRUE_ENGINES__CHAT__ALPHA", "0")
+    run(f"{line} alone")
+    on, off, alone = (Path(f"{one}.txt").read_text() for one in ("both/staytrue", "both/S1-off", "alone/staytrue"))
+    assert on != off == alone
+
+
+@pytest.mark.slow
 def test_casual_probes_are_marked_by_their_labels():
     line = "eval probes --set casual-tuning --limit 3 --json --out probes"
     run(line)
