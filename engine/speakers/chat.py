@@ -105,7 +105,9 @@ class ChatSpeaker(TemplatedSpeaker):
 
     def read(self, prompt: Sequence[int], tree: ReplyTree, seed: int) -> Tensor:
         if isinstance(self._runtime, AttentionRuntime) and self._runtime.reads_trees:
-            return self._runtime.read(prompt, tree)
+            logits, states = self._runtime.read(self._cache.find(prompt[:-1]), prompt, tree)
+            self._cache.store(prompt, states)
+            return logits
         return super().read(prompt, tree, seed)
 
     def close(self, rows: list[Any], *, keep: bool = False) -> None:

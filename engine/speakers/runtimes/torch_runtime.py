@@ -36,7 +36,7 @@ class AttentionRuntime:
         self._batch: Any = None
 
     def prefill(self, past: list[Tensor], tokens: Sequence[int] | Tensor) -> tuple[_Row, Tensor, Tensor]:
-        cache = _cache_of(torch.cat(past, dim=-2).unsqueeze(2)) if past else DynamicCache()
+        cache = _joined(past)
         logits = self._model(**self._inputs(tokens, 0), cache=cache, use_cache=True, logits_to_keep=1).logits[0, -1]
         states = states_of(cache, row=0, length=cache.get_seq_length())
         return _Row(states.shape[-2], states), logits, states
@@ -65,11 +65,20 @@ class AttentionRuntime:
         if not any(other.length for other in self._rows):
             self._rows, self._batch = [], None
 
-    def read(self, prompt: Sequence[int], tree: ReplyTree) -> Tensor:
+    def read(self, past: list[Tensor], prompt: Sequence[int], tree: ReplyTree) -> tuple[Tensor, Tensor]:
+        """The logits at the tree's nodes, and the prompt's states. `past` holds those of its beginning."""
+        cache = _joined(past)
         ids, positions, visible = tree.behind(prompt, self._model.device)
-        return self._model(  # type: ignore[no-any-return]
-            input_ids=ids, position_ids=positions, attention_mask=visible, logits_to_keep=len(tree), use_cache=False
+        new = slice(cache.get_seq_length(), None)
+        logits = self._model(
+            input_ids=ids[:, new],
+            position_ids=positions[:, new],
+            attention_mask=visible[:, :, new],
+            logits_to_keep=len(tree),
+            cache=cache,
+            use_cache=True,
         ).logits[0]
+        return logits, states_of(cache, row=0, length=ids.shape[1])[..., : len(prompt), :]
 
     @cached_property
     def reads_trees(self) -> bool:
@@ -113,12 +122,17 @@ class StatefulRuntime:
 
 
 def load_torch_runtime(name: str, placement: Placement, adapter: Path | None) -> AttentionRuntime | StatefulRuntime:
-    model = load_model(AutoModelForCausalLM, name, placement)
+    integers = placement.dtype == torch.int8
+    model = load_model(AutoModelForCausalLM, name, replace(placement, dtype=torch.bfloat16) if integers else placement)
     if placement.dtype == torch.float16 and _overflows(model):
         del model
         model = load_model(AutoModelForCausalLM, name, replace(placement, dtype=torch.bfloat16))
     if adapter:
         merge_adapter(model, adapter)
+    if integers:
+        from engine.speakers.runtimes.integer_products import in_integers
+
+        model = in_integers(model)
     with torch.inference_mode():
         layers = model(input_ids=torch.tensor([[0]], device=model.device), use_cache=True).cache.layers
     plain = all(type(layer).__name__ in ("DynamicLayer", "DynamicSlidingWindowLayer") for layer in layers)
@@ -132,6 +146,10 @@ def _overflows(model: Any) -> bool:
     """Gemma 3's activations pass the range of float16. bfloat16 holds them, and is emulated where it is not native."""
     tokens = torch.arange(TRIAL_TOKENS, device=model.device)[None]
     return not model(input_ids=tokens, use_cache=False).logits.isfinite().all()
+
+
+def _joined(past: list[Tensor]) -> Any:
+    return _cache_of(torch.cat(past, dim=-2).unsqueeze(2)) if past else DynamicCache()
 
 
 def _cache_of(states: Tensor) -> Any:
