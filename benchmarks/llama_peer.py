@@ -8,8 +8,8 @@ import click
 import gguf
 import llama_cpp
 import torch
-from platformdirs import user_cache_path
 
+from engine.files import CACHE
 from engine.speakers.runtimes.prefix_cache import shared_length
 from tests.engine.gguf_files import write_gguf
 
@@ -64,7 +64,7 @@ class Peer:
 
 def _in_four_bits(model: str) -> Path:
     """Q4_0, with the embedding and the head in 8 bits, as ours are."""
-    file = user_cache_path("staytrue", appauthor=False) / "peer" / f"{Path(model).name}.gguf"
+    file = CACHE / "peer" / f"{Path(model).name}.gguf"
     if not file.exists():
         file.parent.mkdir(parents=True, exist_ok=True)
         write_gguf(model, file.with_suffix(".partial"), gguf.GGMLQuantizationType.Q4_0).replace(file)

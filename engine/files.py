@@ -1,9 +1,13 @@
-"""Writes a file whole or not at all."""
+"""Where files are cached, and how to write one whole or not at all."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from platformdirs import user_cache_path
+
+CACHE = user_cache_path("staytrue", appauthor=False)
 
 
 def partial_of(path: Path) -> Path:

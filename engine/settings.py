@@ -26,6 +26,7 @@ SERVER_DEFAULTS = {"temperature": 0.7, "min_p": 0.05}
 PriorUpdate = Literal["L0", "L1", "uniform"]
 SelectorName = Literal["premise", "rivals", "factless", "random", "nearest", "farthest", "memory"]
 FROM_ITS_OWN = ("premise", "rivals", "factless")  # these make the second world out of the character's own
+MOST_WORLDS = 16
 
 
 class Section(BaseModel):
@@ -76,7 +77,7 @@ class EngineSettings(Section):
     """How strongly S1 favours words that sound like the character. 0 turns S1 off."""
     beta: float = Field(1.0, ge=0)
     """How far one token moves the listener's belief."""
-    worlds: int = Field(2, ge=1, le=16)
+    worlds: int = Field(2, ge=1, le=MOST_WORLDS)
     """The character's own persona, plus distractors."""
     listener: Literal["persona", "context"] = "persona"
     """What the other worlds change: the `persona`, or with `context` the character's own earlier turns."""

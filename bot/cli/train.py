@@ -144,6 +144,7 @@ def ua_cvae(
 @click.option(
     "--distractors", "tried", type=click.IntRange(2, 100), default=10, show_default=True, help="Tried for each."
 )
+@click.option("--own-worlds", is_flag=True, help="Also try the facts' rivals, and no facts. Needs a capable --engine.")
 @click.option("--encoder", default=ENCODER, show_default=True, help="The paper's is google-bert/bert-base-uncased.")
 @click.option("--slots", type=click.IntRange(1, 10**6), default=320, show_default=True, help="The paper has 16000.")
 @click.option("--neighbours", type=COUNT, default=40, show_default=True, help="k. The paper has 2048.")
@@ -155,6 +156,7 @@ def distractors(
     engine: str | None,
     limit: int,
     tried: int,
+    own_worlds: bool,
     encoder: str,
     slots: int,
     neighbours: int,
@@ -164,11 +166,10 @@ def distractors(
     """Train a Distractor Memory on ConvAI2."""
     settings, dialogues = current_config().settings, DataFolder(data).convai2("train")
     labeller = settings.engines[settings.engine_named(engine)] if engine else EngineSettings(model=LABELLER)
-    from engine.loading.devices import place
     from engine.research.training.distractors import MemoryRecipe, train_distractors
 
-    recipe = MemoryRecipe(limit, tried, _from_anywhere(encoder), slots, neighbours, seed)
-    file = train_distractors(dialogues, labeller, recipe, out, place(settings.engine.device))
+    recipe = MemoryRecipe(limit, tried, _from_anywhere(encoder), slots, neighbours, seed, own_worlds)
+    file = train_distractors(dialogues, settings.engine, labeller, recipe, out)
     click.echo(
         f"To use it, set these under an engine: distractors = 'memory' and distractor_memory = '{file.absolute()}'"
     )

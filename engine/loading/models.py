@@ -36,7 +36,7 @@ class Models:
             log.warning("%s", advice)
         self._judge_folder = judge_folder(settings.judge)
         self._reader_file = Path(settings.reader).expanduser() if settings.reader else SHIPPED
-        self._memories: dict[str, Selector] = {}
+        self._memories: dict[str, MemorySelector] = {}
 
     @cached_property
     def embedder(self) -> Embedder:
@@ -88,10 +88,13 @@ class Models:
             return RandomSelector()
         if name != "memory":
             return DistanceSelector(self.embedder, nearest=name == "nearest")
-        if memory not in self._memories:
-            path = Path(memory).expanduser() if memory else ASSETS / "distractors.safetensors"
-            self._memories[memory] = MemorySelector(path, self.placement.device)
-        return self._memories[memory]
+        return self.memory(memory)
+
+    def memory(self, file: str) -> MemorySelector:
+        if file not in self._memories:
+            path = Path(file).expanduser() if file else ASSETS / "distractors.safetensors"
+            self._memories[file] = MemorySelector(path, self.placement.device)
+        return self._memories[file]
 
     def forget(self, conversations: Collection[int] | None = None) -> None:
         if "embedder" in vars(self):

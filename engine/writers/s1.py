@@ -11,7 +11,7 @@ from engine.loading.worker import Worker
 from engine.reply.scene import Scene, task
 from engine.s1.batcher import Batcher
 from engine.s1.distractors.rivals import Rivals
-from engine.s1.worlds import facts_to_rival, worlds_of
+from engine.s1.worlds import facts_to_rival, second_world, worlds_of
 from engine.settings import EngineSettings
 from engine.speakers.protocol import Speaker
 from engine.text import with_names
@@ -36,8 +36,7 @@ class S1Writer:
             return
         if fresh:
             settings = settings.model_copy(update={"temperature": max(settings.temperature, FRESH_TEMPERATURE)})
-        rivals = await self._rivals.of(facts_to_rival(scene, settings)) if speaker.follows_instructions else ()
-        worlds = await self._worker.run(worlds_of, scene, settings, self._models, rivals, cached=speaker.keeps_prefix)
+        worlds = await self._worlds(scene, settings)
         tokens = 0
         for world in dict.fromkeys(worlds) if speaker.keeps_prefix else ():
             tokens += len(prompt := await self._worker.run(speaker.render, world))
@@ -71,6 +70,13 @@ class S1Writer:
 
     async def forget(self, conversations: Collection[int] | None) -> None:
         await self._worker.run(self._speaker.forget, conversations)
+
+    async def _worlds(self, scene: Scene, settings: EngineSettings) -> list[Scene]:
+        cached = self._speaker.keeps_prefix
+        second = await self._worker.run(second_world, scene, settings, self._models, cached=cached)
+        writes_rivals = second == "rivals" and self._speaker.follows_instructions
+        rivals = await self._rivals.of(facts_to_rival(scene, settings) if writes_rivals else ())
+        return await self._worker.run(worlds_of, scene, settings, self._models, second, rivals, cached=cached)
 
     async def _read_ahead(self, tokens: Sequence[int]) -> None:
         """A stretch at a time, so that other chats go on meanwhile. It gives up if the cache cannot hold them."""

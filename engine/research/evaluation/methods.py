@@ -6,12 +6,15 @@ from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 from engine.errors import EngineError
-from engine.settings import PriorUpdate, SelectorName
+from engine.settings import MOST_WORLDS, PriorUpdate, SelectorName
 
 RANKING_ALPHA, RANKING_BETA = 8.0, 1.0
 DIALOGUE_ALPHA, DIALOGUE_BETA = 2.0, 0.5  # the paper's, for Blender on PersonaChat
 SWEPT_ALPHAS, SWEPT_BETAS = (1, 2, 4, 8), (0.5, 1, 2)
-FORM = "S0 or S1; then +DM, +nearest, +farthest, +rivals or +context; then +NLI; then :alpha=A, :beta=B or :prior=L1"
+FORM = (
+    "S0 or S1; then +DM, +nearest, +farthest, +rivals or +context; then +NLI; "
+    "then :alpha=A, :beta=B, :worlds=N or :prior=L1"
+)
 
 _NAME = re.compile(r"(?:s0|(?P<s1>s1)(?:\+(?P<source>dm|nearest|farthest|rivals|context))?)(?P<nli>\+nli)?")
 _SELECTORS: dict[str | None, SelectorName] = {
@@ -55,6 +58,8 @@ def _option(text: str) -> tuple[str, Any]:
     key, value = text.split("=")
     if key == "prior":
         return key, _PRIORS[value]
+    if key == "worlds" and 2 <= int(value) <= MOST_WORLDS:
+        return key, int(value)
     if key not in ("alpha", "beta") or not 0 <= float(value) < math.inf:
         raise ValueError
     return key, float(value)

@@ -3,35 +3,29 @@
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
 from engine.api import ScoreRequest
-from engine.errors import EngineError
 from engine.judge.conflicts import Case, case_of, sources_of
 from engine.judge.scorer import consistency, utterance_entailment
 from engine.judge.version import judge_folder, judge_version
-from engine.loading.models import Models
-from engine.loading.worker import Worker
 from engine.reply.scene import Scene
 from engine.research.evaluation.items import Item
 from engine.research.evaluation.latent_use import latent_use
 from engine.research.evaluation.methods import Method
 from engine.research.journal import Journal, identity, weights_stamp
+from engine.research.lone_speaker import LoneSpeaker
 from engine.research.ranking import Candidates, with_nli
 from engine.s1.batcher import Batcher
-from engine.s1.distractors.bundled import Facts, other_histories
-from engine.s1.distractors.rivals import Rivals
+from engine.s1.distractors.bundled import other_histories
+from engine.s1.distractors.learned import Choice, OwnWorld
 from engine.s1.distractors.selectors import select
 from engine.settings import EngineSettings, HostSettings
-from engine.speakers import load_speaker
-from engine.speakers.protocol import Speaker
 from engine.speakers.ua_cvae import UaCvaeSpeaker
 from engine.writers.messages import OPENING
-from engine.writers.s1 import S1Writer
 
 ITEMS_AT_ONCE = 10
 
@@ -39,26 +33,21 @@ Row = dict[str, Any]
 
 
 class PaperRun:
-    """The speaker stands alone, as in the papers: no recall and no guard. It reads on torch, and writes greedily."""
-
     def __init__(self, shared: HostSettings, settings: EngineSettings, out: Path) -> None:
-        greedy = {"runtime": "torch", "temperature": 0, "min_p": 0, "repetition_penalty": 0}
-        self._shared, self._settings = shared, settings.model_copy(update=greedy)
-        self._models, self._worker = Models(shared), Worker()
+        self._lone = lone = LoneSpeaker(shared, settings)
+        self._settings, self._models = lone.settings, lone.models
         judge = judge_version(judge_folder(shared.judge))
-        name = identity(self._settings, weights_stamp(settings), judge, self._models.placement)
+        name = identity(self._settings, weights_stamp(settings), judge, lone.placement)
         self._journal = Journal(out / f"{settings.kind}-{name[:12]}.jsonl")
-
-    @cached_property
-    def _speaker(self) -> Speaker:
-        return load_speaker(self._settings, self._shared, self._models.placement)
 
     def ranked(self, items: Sequence[Item], methods: Mapping[str, Method]) -> dict[str, list[Row]]:
         """For each method and item: the candidate that came first, and the true reply's loss and length."""
         keys = [{method: identity("ranked", item, method) for method in methods.values()} for item in items]
         waiting = [(item, own) for item, own in zip(items, keys, strict=True) if not all(map(self._has, own.values()))]
+        if any(method.selector == "rivals" for method in methods.values()):
+            self._lone.write_rivals(fact for item, _ in waiting for fact in item.facts)
         for item, own in tqdm(waiting, "Ranking", len(items), initial=len(items) - len(waiting), mininterval=2):
-            candidates = Candidates(self._speaker, item.candidates, item.seed)
+            candidates = Candidates(self._lone.speaker, item.candidates, item.seed)
             for method, row in self._rank(item, candidates, [one for one in own if not self._has(own[one])]).items():
                 self._journal[own[method]] = row
         return {name: [self._journal[own[method]] for own in keys] for name, method in methods.items()}
@@ -82,7 +71,7 @@ class PaperRun:
 
     def latents(self, items: Sequence[Item]) -> list[Row]:
         """The rows are empty for a speaker that has no latent."""
-        if self._settings.kind != "ua-cvae" or not isinstance(speaker := self._speaker, UaCvaeSpeaker):
+        if self._settings.kind != "ua-cvae" or not isinstance(speaker := self._lone.speaker, UaCvaeSpeaker):
             return [{} for _ in items]
         return self._in_batches("Shuffling z", items, (), lambda some: latent_use(speaker.model, some))
 
@@ -102,7 +91,7 @@ class PaperRun:
         return rows
 
     async def _replies(self, items: Sequence[Item], worlds: Sequence[list[Scene]], method: Method) -> list[str]:
-        batcher = Batcher(self._speaker, self._worker, ITEMS_AT_ONCE)
+        batcher = Batcher(self._lone.speaker, self._lone.worker, ITEMS_AT_ONCE)
         update = {"alpha": method.alpha, "beta": method.beta, "prior_update": method.prior}
         settings = self._settings.model_copy(update=update)
         drafts = [batcher.draft(own, settings, item.seed) for item, own in zip(items, worlds, strict=True)]
@@ -114,19 +103,16 @@ class PaperRun:
             own = replace(own, history=(OPENING, *own.history))
         if method.on_context:
             return [own, *(replace(own, history=other) for other in other_histories(own.history, item.seed, count))]
-        if method.selector == "rivals":
-            return [own, replace(own, facts=self._rivals(item.facts))]
-        selector = self._models.selector(method.selector, self._settings.distractor_memory)
-        others = select(selector, item.facts, item.history, item.seed, count)
-        return [own, *(replace(own, facts=facts) for facts in others)]
+        made, memory = self._own_world(item, method), self._settings.distractor_memory
+        selector = self._models.selector(method.selector, memory)
+        others: list[Choice] = [made] if made else []
+        others += select(selector, item.facts, item.history, item.seed, count - len(others))
+        return [own, *(self._lone.world(own, choice) for choice in others)]
 
-    def _rivals(self, facts: Facts) -> Facts:
-        if not self._speaker.follows_instructions:
-            raise EngineError("The speaker writes the rivals, so +rivals needs a chat model that has no adapter.")
-        if not self._has(key := identity("rivals", facts)):
-            writer = S1Writer(self._speaker, self._settings, self._models, self._worker, 1)
-            self._journal[key] = asyncio.run(Rivals(writer).of(facts))
-        return tuple(self._journal[key])
+    def _own_world(self, item: Item, method: Method) -> OwnWorld | None:
+        if method.selector == "memory":
+            return self._models.memory(self._settings.distractor_memory).own_world(item.facts, item.history)
+        return "rivals" if method.selector == "rivals" else None
 
     def _in_batches(
         self, title: str, items: Sequence[Item], settings: object, work: Callable[[Sequence[Item]], list[Row]]

@@ -10,17 +10,14 @@ import torch
 from tqdm import tqdm
 
 from engine.errors import EngineError
-from engine.judge.embedder import Embedder
-from engine.loading.devices import Placement
 from engine.research.evaluation.corpora import Dialogue
 from engine.research.journal import Journal, identity, weights_stamp
-from engine.research.training.distractor_labels import Trial, best_distractor, trials
+from engine.research.lone_speaker import LoneSpeaker
+from engine.research.training.distractor_labels import Trial, best_distractor, choices, trials, with_own_worlds
 from engine.research.training.loop import Run, adapter_factors, add_adapter, optimise, trainable
-from engine.s1.distractors.bundled import bundled_personas
 from engine.s1.distractors.learned import QueryNetwork, save_memory
 from engine.s1.distractors.memory import DistractorMemory
 from engine.settings import EngineSettings, HostSettings
-from engine.speakers import load_speaker
 
 ADAPTED, RANK = r".*\.(query|value|q_lin|v_lin|q|v)", 8
 BATCH, EPOCHS, LEARNING_RATE = 16, 3, 3e-4
@@ -36,36 +33,33 @@ class MemoryRecipe:
     slots: int
     k: int
     seed: int
+    own_worlds: bool = False  # are tried as well
 
 
 def train_distractors(
-    dialogues: Sequence[Dialogue], labeller: EngineSettings, recipe: MemoryRecipe, out: Path, placement: Placement
+    dialogues: Sequence[Dialogue], shared: HostSettings, labeller: EngineSettings, recipe: MemoryRecipe, out: Path
 ) -> Path:
-    network = QueryNetwork(recipe.encoder, placement.device)  # first, so that a wrong name fails before the long part
+    lone = LoneSpeaker(shared, labeller)
+    network = QueryNetwork(recipe.encoder, lone.placement.device)  # so that a wrong name fails before the long part
     if not any(re.fullmatch(ADAPTED, name) for name, _ in network.model.named_modules()):
         raise EngineError(f'"{recipe.encoder}" cannot be fine-tuned here. Give --encoder a model of the BERT family.')
-    return train_memory(_labelled(dialogues, labeller, recipe, out, placement), network, recipe, out)
+    return train_memory(_labelled(dialogues, lone, recipe, out), network, recipe, out)
 
 
-def _labelled(
-    dialogues: Sequence[Dialogue], labeller: EngineSettings, recipe: MemoryRecipe, out: Path, placement: Placement
-) -> list[Labelled]:
-    chosen = list(trials(dialogues, Embedder(placement), recipe.contexts, recipe.distractors, recipe.seed))
+def _labelled(dialogues: Sequence[Dialogue], lone: LoneSpeaker, recipe: MemoryRecipe, out: Path) -> list[Labelled]:
+    chosen = list(trials(dialogues, lone.models.embedder, recipe.contexts, recipe.distractors, recipe.seed))
     if not chosen:
         raise EngineError("No reply in the corpus is about its speaker's persona, so there is nothing to label.")
-    speaker = load_speaker(labeller.model_copy(update={"runtime": "torch"}), HostSettings(), placement)
-    journal, labelled = Journal(out / "labels.jsonl"), []
-    stamp = weights_stamp(labeller)
+    if recipe.own_worlds:
+        chosen = list(map(with_own_worlds, chosen))
+    journal, labeller, stamp = Journal(out / "labels.jsonl"), lone.settings, weights_stamp(lone.settings)
     keys = [identity(labeller.source, labeller.adapter, stamp, trial) for trial in chosen]
-    with tqdm(
-        total=len(keys), initial=sum(key in journal for key in keys), desc="Labelling", mininterval=2
-    ) as progress:
-        for key, trial in zip(keys, chosen, strict=True):
-            if key not in journal:
-                journal[key] = best_distractor(trial, speaker)
-                progress.update()
-            labelled.append((trial, journal[key]))
-    return labelled
+    waiting = {key: trial for key, trial in zip(keys, chosen, strict=True) if key not in journal}
+    if recipe.own_worlds:
+        lone.write_rivals(fact for trial in waiting.values() for fact in trial.item.facts)
+    for key, trial in tqdm(waiting.items(), "Labelling", len(keys), initial=len(keys) - len(waiting), mininterval=2):
+        journal[key] = best_distractor(trial, lone)
+    return [(trial, journal[key]) for key, trial in zip(keys, chosen, strict=True)]
 
 
 def train_memory(labelled: Sequence[Labelled], network: QueryNetwork, recipe: MemoryRecipe, out: Path) -> Path:
@@ -90,5 +84,5 @@ def train_memory(labelled: Sequence[Labelled], network: QueryNetwork, recipe: Me
         loss,
     )
     path = out / "distractors.safetensors"
-    save_memory(path, memory, network.name, adapter_factors(network.model), bundled_personas())
+    save_memory(path, memory, network.name, adapter_factors(network.model), choices())
     return path

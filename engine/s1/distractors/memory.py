@@ -14,7 +14,7 @@ class DistractorMemory:
     """It lives on the CPU. Slots fill from the first on, and are never emptied."""
 
     keys: Tensor  # unit vectors, [slots, width]
-    values: Tensor  # the index of a persona, [slots]
+    values: Tensor  # the index of a distractor, [slots]
     ages: Tensor
 
     @classmethod

@@ -5,9 +5,7 @@ import hashlib
 from collections.abc import Iterable
 from contextlib import suppress
 
-from platformdirs import user_cache_path
-
-from engine.files import write_whole
+from engine.files import CACHE, write_whole
 from engine.s1.distractors.bundled import Facts
 from engine.text import fold, sentences
 from engine.writers.protocol import Writer
@@ -24,7 +22,7 @@ most important details, so that both cannot be true. Answer with the lie alone.
 "I love olives, and I hate jazz." becomes: I hate olives, and I love jazz."""
 RIVAL_TOKENS = 32
 MOST_FACTS = 12  # at once
-FOLDER = user_cache_path("staytrue", appauthor=False) / "rivals"
+FOLDER = CACHE / "rivals"
 
 
 class Rivals:
@@ -32,25 +30,24 @@ class Rivals:
 
     def __init__(self, writer: Writer) -> None:
         self._writer, self._model = writer, writer.description
-        self._unsaved: dict[str, str] = {}
+        self._known: dict[str, str] = {}
 
     async def of(self, facts: Iterable[str]) -> Facts:
         """A fact has none if the model only says it again."""
-        rivals = [await self._rival(fact) for fact in list(facts)[:MOST_FACTS]]
-        return tuple(filter(None, rivals))
+        wanted = list(facts)[:MOST_FACTS]
+        for fact in wanted:
+            if fact not in self._known:
+                self._known[fact] = await self._rival(fact)
+        return tuple(filter(None, map(self._known.get, wanted)))
 
     async def _rival(self, fact: str) -> str:
-        if fact in self._unsaved:
-            return self._unsaved[fact]
         file = FOLDER / hashlib.sha256(repr((self._model, INSTRUCTION, fact)).encode()).hexdigest()[:32]
         with suppress(OSError):
             return await asyncio.to_thread(file.read_text, "utf-8")
         answer = await self._writer.answer(INSTRUCTION, f'"{fact}" becomes:', RIVAL_TOKENS)
         first = "".join(sentences(answer.rpartition("becomes:")[2].strip().strip('"'))[:1])
         rival = "" if fold(fact).rstrip(".") in fold(first) else first
-        try:
+        with suppress(OSError):  # it is then written again after a restart
             FOLDER.mkdir(parents=True, exist_ok=True)
             await asyncio.to_thread(write_whole, file, rival.encode())
-        except OSError:
-            self._unsaved[fact] = rival
         return rival

@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
-from platformdirs import user_cache_path
 from tqdm import tqdm
 
 from engine.errors import EngineError
-from engine.files import write_whole
+from engine.files import CACHE, write_whole
 from engine.loading.adapters import adapter_changes
 from engine.loading.hub import locate
 from engine.speakers.runtimes.onnx_weights import WeightWriter, skeleton_of
@@ -41,7 +40,7 @@ def converted(model: str, adapter: Path | None) -> tuple[Path, Any]:
         raise EngineError(f"{config.model_type} models do not convert to ONNX here")
     if not any(source.glob("model*.safetensors")):
         raise EngineError("only safetensors weights convert to ONNX")
-    graph = user_cache_path("staytrue", appauthor=False) / "onnx" / _fingerprint(source, adapter) / "model.onnx"
+    graph = CACHE / "onnx" / _fingerprint(source, adapter) / "model.onnx"
     if not graph.exists():
         if adapter:
             adapter_changes(skeleton, adapter)

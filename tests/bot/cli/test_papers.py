@@ -21,7 +21,7 @@ CONVAI2 = "".join(f"1 your persona: i am a {job}.\n2 hi\they\n3 your job ?\ti am
 
 @pytest.fixture(autouse=True)
 def corpora(monkeypatch, models, tmp_path):
-    monkeypatch.setattr("engine.research.evaluation.paper_run.Models", lambda settings: models)
+    monkeypatch.setattr("engine.research.lone_speaker.Models", lambda settings: models)
     monkeypatch.setenv("STAYTRUE_ENGINES__UA_CVAE__MODEL", tiny_models.ua_cvae(tmp_path))
     monkeypatch.setenv("STAYTRUE_ENGINES__UA_CVAE__MAX_TOKENS", "8")
     files = {f"{split}_self_original_no_cands.txt": CONVAI2 for split in ("train", "valid")} | {"test.csv": EMPATHETIC}
@@ -53,7 +53,10 @@ def test_a_chat_model_reads_its_own_opening_turn_at_the_papers_dialogue_settings
     assert on_context == spelt_out != pytest.approx(plain)
 
 
-def test_a_chat_model_ranks_against_rivals_that_it_writes_once(monkeypatch, tmp_path):
+@pytest.fixture
+def asked(monkeypatch, tmp_path):
+    """The facts for which a tiny chat model was to write rivals."""
+
     async def lie(self, instruction, text, tokens):
         asked.append(text)
         return "I own nine zebras."
@@ -61,11 +64,30 @@ def test_a_chat_model_ranks_against_rivals_that_it_writes_once(monkeypatch, tmp_
     asked = []
     monkeypatch.setattr("engine.writers.s1.S1Writer.answer", lie)
     monkeypatch.setenv("STAYTRUE_ENGINES__CHAT__MODEL", tiny_models.llama(tmp_path / "chat"))
+    return asked
+
+
+def test_a_chat_model_ranks_against_rivals_that_it_writes_once(asked):
     line = "eval personachat --data . --limit 1 --skip replies --json --method S0 --method S1+rivals"
     rows = json.loads(run(f"{line} --method S1+rivals:alpha=8 --engine chat"))
     assert len({round(row["perplexity"], 3) for row in rows}) == 3
     assert len(asked) == len(set(asked)) > 0
     assert "needs a chat model" in run(f"{line} --engine ua-cvae", fails=True)
+
+
+@pytest.mark.parametrize("best", [-2, 0])
+def test_a_memory_that_learns_to_choose_the_rivals_ranks_as_they_do(asked, monkeypatch, best):
+    def label(trial, lone):
+        assert len(trial.distractors) == 4
+        return trial.distractors[best]
+
+    monkeypatch.setattr("engine.research.training.distractors.best_distractor", label)
+    said = run("train distractors --data . --engine chat --limit 2 --distractors 2 --own-worlds")
+    assert asked
+    monkeypatch.setenv("STAYTRUE_ENGINES__CHAT__DISTRACTOR_MEMORY", re.search(r"memory = '(.+)'", said)[1])
+    line = "eval personachat --data . --engine chat --limit 1 --skip replies --json --method S1+rivals"
+    rivals, memory = (row["perplexity"] for row in json.loads(run(f"{line} --method S1+DM:worlds=2")))
+    assert (memory == rivals) == (best == -2)
 
 
 def test_fetch_a_corpus_from_a_mirror(served, monkeypatch):  # noqa: F811

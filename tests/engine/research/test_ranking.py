@@ -52,6 +52,16 @@ def test_packed_scoring_equals_scoring_each_candidate_alone(kind, model, update,
     assert len(reads) == 3  # S0 and S1 shared the speaker's own world
 
 
+def test_a_second_world_is_read_from_where_it_parts_from_the_first(tmp_path):
+    speaker = load_speaker(EngineSettings(model=tiny_models.llama(tmp_path), runtime="torch"), HostSettings(), EXACT)
+    tree, fed = ReplyTree([[5, 6, 0]]), []
+    speaker._runtime._model.get_input_embeddings().register_forward_pre_hook(lambda _, ids: fed.extend(ids[0].tolist()))
+    with torch.inference_mode():
+        for prompt in ([1, 2, 3, 4], [1, 2, 9, 4], [1, 2, 3, 4]):
+            speaker.read(prompt, tree, 0)
+    assert fed == [[1, 2, 3, 4, 5, 6], [9, 4, 5, 6], [4, 5, 6]]
+
+
 def test_a_tree_reads_a_shared_beginning_once():
     tree = ReplyTree([[1, 2, 0], [1, 3, 0], [0]])
     ids, positions, visible = tree.behind([8, 9], "cpu")
@@ -69,9 +79,10 @@ def test_methods_by_name():
     assert parse_method("S0+NLI") == Method(nli=True)
     assert parse_method("s1 + dm + nli") == Method(3, "memory", nli=True)
     assert parse_method("S1+context:alpha=2:beta=.5:prior=l1") == Method(3, "random", True, 2, 0.5, "L1")
+    assert parse_method("S1+DM:worlds=2") == Method(2, "memory")
 
 
-@pytest.mark.parametrize("typed", ["S2", "S0+DM", "S0:alpha=1", "S1:alpha=nan", "S1:beta=-1", "S1:worlds=2", "S1:"])
+@pytest.mark.parametrize("typed", ["S2", "S0+DM", "S0:alpha=1", "S1:alpha=nan", "S1:beta=-1", "S1:worlds=1", "S1:"])
 def test_a_wrong_method_is_refused_with_the_right_form(typed):
     with pytest.raises(EngineError, match="A method is S0 or S1"):
         parse_method(typed)

@@ -10,13 +10,15 @@ from engine.api import Turn
 from engine.errors import EngineError
 from engine.judge.embedder import MODEL
 from engine.research.evaluation.items import Item
+from engine.research.lone_speaker import LoneSpeaker
 from engine.research.training import loop
-from engine.research.training.distractor_labels import Trial, best_distractor
+from engine.research.training.distractor_labels import Trial, best_distractor, choices
 from engine.research.training.distractors import MemoryRecipe, train_memory
 from engine.s1.distractors.bundled import bundled_personas, other_histories
 from engine.s1.distractors.learned import MemorySelector, QueryNetwork
 from engine.s1.distractors.memory import DistractorMemory
 from engine.s1.distractors.selectors import RandomSelector, select
+from engine.settings import EngineSettings, HostSettings
 
 ADA = ("I restore old clocks.", "I have two dogs.")
 ASKED = (Turn("Any pets?"),)
@@ -94,12 +96,13 @@ def test_worlds_on_context_change_only_the_characters_turns_and_keep_their_prefi
     assert other_histories((*history, Turn("Habit.", own=True), Turn("Oh.")), 3, 2)[0][:3] == first
 
 
-def test_the_label_is_the_distractor_that_would_say_the_rival():
+@pytest.mark.parametrize("best", [bundled_personas()[5], "factless"])
+def test_the_label_is_the_distractor_that_would_say_the_wrong_reply(best):
     class Biased:
-        """Every world likes token 2, the rival. One distractor likes it even more."""
+        """Every world likes token 2, the wrong reply. One distractor likes it even more."""
 
         def render(self, context):
-            return [3 if context.facts == bundled_personas()[5] else 1]
+            return [3 if context.facts == (() if best == "factless" else best) else 1]
 
         def encode(self, reply):
             return [int(reply)]
@@ -107,7 +110,10 @@ def test_the_label_is_the_distractor_that_would_say_the_rival():
         def read(self, prompt, tree, seed):
             return torch.tensor([[0.0, 0.0, float(prompt[0])]])
 
-    assert best_distractor(Trial(Item(ADA, ASKED, ("1", "2"), 0), ASKED, (4, 5, 6)), Biased()) == 5
+    lone = LoneSpeaker(HostSettings(), EngineSettings(runtime="torch"))
+    lone.speaker = Biased()
+    trial = Trial(Item(ADA, ASKED, ("1", "2"), 0), ASKED, (4, 5, choices().index("factless"), 6))
+    assert choices()[best_distractor(trial, lone)] == best
 
 
 def test_the_encoder_learns_when_like_contexts_want_other_distractors(tmp_path, monkeypatch):

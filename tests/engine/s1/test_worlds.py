@@ -4,6 +4,12 @@ import pytest
 
 from engine.api import Character, Memory, ReplyRequest, Turn
 from engine.hosting.local import LocalEngines
+from engine.judge.embedder import MODEL
+from engine.research.evaluation.items import Item
+from engine.research.training.distractor_labels import Trial, choices
+from engine.research.training.distractors import MemoryRecipe, train_memory
+from engine.s1.distractors.bundled import bundled_personas
+from engine.s1.distractors.learned import QueryNetwork
 from engine.s1.worlds import GOES_ALONG
 from engine.settings import EngineSettings, HostSettings
 from tests.fakes.speaker import ScriptedSpeaker
@@ -69,6 +75,20 @@ async def test_a_rival_that_says_the_fact_again_is_left_out(chat, speaker):
 
 async def test_without_recall_the_rivals_are_the_other_persona(chat):
     assert (await chat(distractors="rivals", recall=False)("Hello.")).facts == (RIVAL, RIVAL)
+
+
+async def test_a_memory_chooses_between_rivals_no_facts_and_a_persona(chat, tmp_path):
+    taught = {"Why have you never been on a boat?": "rivals", "Which old clocks do you restore?": "factless"}
+    taught["Do you cook pasta, or just restore old clocks?"] = stranger = bundled_personas()[3]
+    labelled = [
+        (Trial(Item(ADA.facts, (), (), 0), (Turn(message),), ()), choices().index(choice))
+        for message, choice in taught.items()
+    ]
+    file = train_memory(labelled, QueryNetwork(MODEL, "cpu"), MemoryRecipe(3, 2, MODEL, 8, 2, 0), tmp_path)
+    other_world = chat(distractors="memory", distractor_memory=str(file))
+    rivals, factless, persona = [await other_world(message) for message in taught]
+    assert (rivals.recalled, factless.recalled) == ((RIVAL,), ())
+    assert set() < set(persona.recalled) <= set(stranger)
 
 
 async def test_the_other_world_does_not_remember_what_a_user_said(chat, speaker):

@@ -56,7 +56,7 @@ def test_another_models_adapter_is_refused(tmp_path):
 
 
 def test_a_conversion_that_cannot_be_done_leaves_no_graph_and_falls_back_to_torch(tmp_path, monkeypatch):
-    monkeypatch.setattr(onnx_conversion, "user_cache_path", lambda *_, **__: tmp_path / "cache")
+    monkeypatch.setattr(onnx_conversion, "CACHE", tmp_path / "cache")
     model = tiny_models.causal(tmp_path / "model", LlamaConfig, hidden_size=64)
     with monkeypatch.context() as patch:
         patch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
@@ -181,7 +181,7 @@ for find, name in ((locate, "a/gated"), (locate_gguf, "a/open/q5.gguf")):
 
 @pytest.mark.slow
 def test_a_personas_prompt_is_read_from_disk_at_the_next_start(tmp_path, monkeypatch):
-    monkeypatch.setattr(onnx_conversion, "user_cache_path", lambda *_, **__: tmp_path / "cache")
+    monkeypatch.setattr(onnx_conversion, "CACHE", tmp_path / "cache")
     model, scene = tiny_models.causal(tmp_path / "model", LlamaConfig, hidden_size=64), Scene("Ada", ("I hum.",), ())
 
     def start():
