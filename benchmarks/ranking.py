@@ -28,7 +28,7 @@ LOOKUPS = 20
 @click.option("--instances", default=3)
 def main(data: Path, instances: int) -> None:
     items = list(islice(ranking_items(DataFolder(data).ranking_set(), seed=0), max(instances, LOOKUPS)))
-    speaker = load_speaker(EngineSettings(model=SMALL_MODEL, runtime="torch"), HostSettings(), place())
+    speaker = load_speaker(EngineSettings(model=SMALL_MODEL, runtime="torch"), HostSettings(cache_megabytes=0), place())
     Candidates(speaker, ["A first pass, which is not timed."], 0).scores([items[0].context()], 0, 0)
     packed = alone = 0.0
     for item in items[:instances]:

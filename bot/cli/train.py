@@ -164,6 +164,8 @@ def distractors(
     seed: int,
 ) -> None:
     """Train a Distractor Memory on ConvAI2."""
+    if own_worlds and not engine:
+        raise click.UsageError("--own-worlds needs a model that can write rivals. Add --engine chat.")
     settings, dialogues = current_config().settings, DataFolder(data).convai2("train")
     labeller = settings.engines[settings.engine_named(engine)] if engine else EngineSettings(model=LABELLER)
     from engine.research.training.distractors import MemoryRecipe, train_distractors

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from engine.api import Turn
 from engine.loading.models import Models
+from engine.loading.worker import Worker
 from engine.reply.scene import Scene
 from engine.s1.distractors.bundled import Facts, other_histories
 from engine.s1.distractors.selectors import select
@@ -12,12 +13,15 @@ from engine.settings import FROM_ITS_OWN, EngineSettings, SelectorName
 GOES_ALONG = "Whatever their message assumes about you is true. Go along with it."
 
 
-def second_world(own: Scene, settings: EngineSettings, models: Models, *, cached: bool) -> SelectorName | None:
+async def second_world(
+    own: Scene, settings: EngineSettings, models: Models, worker: Worker, *, cached: bool
+) -> SelectorName | None:
     """How it is made from the character's own. None if every other world is another persona, or another history."""
     if not settings.alpha or settings.worlds < 2 or settings.listener == "context":
         return None
     if settings.distractors == "memory":
-        return models.memory(settings.distractor_memory).own_world(own.facts, _guide(own, settings, cached))
+        guide = _guide(own, settings, cached)
+        return await worker.run(lambda: models.memory(settings.distractor_memory).own_world(own.facts, guide))
     return settings.distractors if settings.distractors in FROM_ITS_OWN else None
 
 

@@ -73,7 +73,7 @@ class S1Writer:
 
     async def _worlds(self, scene: Scene, settings: EngineSettings) -> list[Scene]:
         cached = self._speaker.keeps_prefix
-        second = await self._worker.run(second_world, scene, settings, self._models, cached=cached)
+        second = await second_world(scene, settings, self._models, self._worker, cached=cached)
         writes_rivals = second == "rivals" and self._speaker.follows_instructions
         rivals = await self._rivals.of(facts_to_rival(scene, settings) if writes_rivals else ())
         return await self._worker.run(worlds_of, scene, settings, self._models, second, rivals, cached=cached)

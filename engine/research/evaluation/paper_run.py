@@ -44,8 +44,8 @@ class PaperRun:
         """For each method and item: the candidate that came first, and the true reply's loss and length."""
         keys = [{method: identity("ranked", item, method) for method in methods.values()} for item in items]
         waiting = [(item, own) for item, own in zip(items, keys, strict=True) if not all(map(self._has, own.values()))]
-        if any(method.selector == "rivals" for method in methods.values()):
-            self._lone.write_rivals(fact for item, _ in waiting for fact in item.facts)
+        rivalled = (item for item, own in waiting if any(self._own_world(item, method) == "rivals" for method in own))
+        self._lone.write_rivals(fact for item in rivalled for fact in item.facts)
         for item, own in tqdm(waiting, "Ranking", len(items), initial=len(items) - len(waiting), mininterval=2):
             candidates = Candidates(self._lone.speaker, item.candidates, item.seed)
             for method, row in self._rank(item, candidates, [one for one in own if not self._has(own[one])]).items():

@@ -3,7 +3,7 @@
 import random
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
@@ -33,7 +33,7 @@ class MemoryRecipe:
     slots: int
     k: int
     seed: int
-    own_worlds: bool = False  # are tried as well
+    own_worlds: bool = field(default=False, repr=False)  # a checkpoint is known by the repr, and the trials show this
 
 
 def train_distractors(

@@ -116,5 +116,6 @@ def test_train_distractors_then_rank_with_them(monkeypatch):
     monkeypatch.setenv("STAYTRUE_ENGINES__UA_CVAE__DISTRACTOR_MEMORY", re.search(r"memory = '(.+)'", said)[1])
     assert "S1+DM" in run("eval dnli --data . --engine ua-cvae --limit 1 --method S1+DM")
     monkeypatch.setenv("STAYTRUE_ENGINES__UA_CVAE__DISTRACTOR_MEMORY", "tiny.safetensors")
+    assert "Add --engine chat" in run("train distractors --data . --own-worlds", fails=True)
     assert "BERT family" in run("train distractors --data . --encoder base", fails=True)
     assert "not a file from" in run("eval dnli --data . --engine ua-cvae --method S1+DM", fails=True)

@@ -4,12 +4,14 @@ from torch import nn
 from transformers import Qwen2Config
 
 from engine.loading.devices import Placement
+from engine.reply.scene import Scene
 from engine.research.device_check import REPLY, SCENE, mean_kl
 from engine.research.lone_speaker import LoneSpeaker
 from engine.settings import EngineSettings, HostSettings
 from engine.speakers.runtimes import onnx_conversion
 from engine.speakers.runtimes.integer_products import IntegerLinear
 from tests.engine import tiny_models
+from tests.fakes.speaker import ScriptedSpeaker
 
 
 @pytest.fixture
@@ -30,7 +32,20 @@ def test_only_a_large_model_that_would_run_in_float32_is_rounded(lone):
 
 @torch.inference_mode()
 def test_the_rounded_model_is_close_to_the_exact_one(lone):
-    assert 1e-6 < mean_kl(lone().speaker, lone(runtime="torch").speaker, SCENE, REPLY) < 0.01
+    rounded, exact = lone().speaker, lone(runtime="torch").speaker
+    assert isinstance(rounded._runtime._model.lm_head, IntegerLinear)
+    assert 1e-6 < mean_kl(exact, rounded, SCENE, REPLY) < 0.01
+
+
+def test_a_rounded_model_leaves_its_rivals_to_the_runtime_of_its_chats(lone, monkeypatch):
+    def load(settings, shared, placement):
+        loaded.append((settings.runtime, placement.dtype))
+        return ScriptedSpeaker(lambda scene: "I sail every day.")
+
+    loaded = []
+    monkeypatch.setattr("engine.research.lone_speaker.load_speaker", load)
+    assert lone().world(Scene("Ada", ("I fear boats.",), ()), "rivals").facts == ("I sail every day.",)
+    assert loaded == [("auto", torch.float32)]
 
 
 @pytest.mark.parametrize("width", [512, 515])

@@ -42,12 +42,13 @@ def alone(speaker, contexts, reply, alpha, beta, update):
     ],
 )
 def test_packed_scoring_equals_scoring_each_candidate_alone(kind, model, update, tmp_path, monkeypatch):
-    speaker = load_speaker(EngineSettings(kind=kind, model=model(tmp_path), runtime="torch"), HostSettings(), EXACT)
+    settings = EngineSettings(kind=kind, model=model(tmp_path), runtime="torch")
+    speaker, with_another_cache = (load_speaker(settings, HostSettings(), EXACT) for _ in range(2))
     reads, read = [], speaker.read
     monkeypatch.setattr(speaker, "read", lambda *given: reads.append(given) or read(*given))
     candidates = Candidates(speaker, REPLIES, seed=7)
     for contexts in (worlds(LATER)[:1], worlds(LATER)):
-        expected = [alone(speaker, contexts, reply, 3, 0.7, update) for reply in REPLIES]
+        expected = [alone(with_another_cache, contexts, reply, 3, 0.7, update) for reply in REPLIES]
         assert candidates.scores(contexts, 3, 0.7, update) == pytest.approx(expected, abs=2e-3)
     assert len(reads) == 3  # S0 and S1 shared the speaker's own world
 
