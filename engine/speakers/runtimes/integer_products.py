@@ -1,4 +1,4 @@
-"""A linear layer that multiplies in 8-bit integers. On long inputs it takes half the time of float32, or of 4 bits.
+"""A linear layer that multiplies in 8-bit integers. On long inputs it is faster than float32.
 
 It multiplies the Fourier transforms of inputs and weights. The product is the same, but the few huge inputs that would
 make the rest round to nothing are spread thin. QuaRot (Ashkboos et al. 2024) does this with a Hadamard matrix.
@@ -11,6 +11,9 @@ import onnxruntime
 import torch
 from onnx import TensorProto, helper
 from torch import Tensor, nn
+
+from engine.speakers.runtimes.onnx_graph import MICROSOFT, model_of
+from engine.speakers.runtimes.onnx_runtime import open_session
 
 INPUT_LEVELS, INPUT_ZERO = 127, 128
 WEIGHT_LEVELS = 63  # AVX2 adds two products in 16 bits, which 127 would overflow
@@ -59,15 +62,9 @@ def _rounded(rows: Tensor, most: int) -> tuple[Tensor, Tensor]:
 def _session() -> onnxruntime.InferenceSession:
     """One for all layers, since each session has threads of its own."""
     declare, kinds = helper.make_tensor_value_info, TensorProto
+    inputs = ["inputs", "levels", "one", "steps", "zero"]
     graph = helper.make_graph(
-        [
-            helper.make_node(
-                "MatMulIntegerToFloat",
-                ["inputs", "levels", "one", "steps", "zero"],
-                ["product"],
-                domain="com.microsoft",
-            )
-        ],
+        [helper.make_node("MatMulIntegerToFloat", inputs, ["product"], domain=MICROSOFT)],
         "product",
         [
             declare("inputs", kinds.UINT8, ["rows", "in"]),
@@ -77,9 +74,4 @@ def _session() -> onnxruntime.InferenceSession:
         [declare("product", kinds.FLOAT, ["rows", "out"])],
         [helper.make_tensor("one", kinds.FLOAT, [], [1]), helper.make_tensor("zero", kinds.UINT8, [], [INPUT_ZERO])],
     )
-    versions = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
-    options.add_session_config_entry("session.force_spinning_stop", "1")  # torch's turn comes next
-    model = helper.make_model(graph, opset_imports=versions, ir_version=10).SerializeToString()
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return open_session(model_of(graph).SerializeToString())

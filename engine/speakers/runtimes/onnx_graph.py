@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from engine.speakers.runtimes.onnx_weights import ENDS, ENDS_BITS, PRODUCTS, part_file
 from engine.speakers.runtimes.quantising import BLOCK
@@ -142,9 +142,12 @@ class Graph:
         used = [
             self._weights[name] for name in {name for node in self._nodes for name in node.input} & set(self._weights)
         ]
-        versions = [helper.make_opsetid("", 21), helper.make_opsetid(MICROSOFT, 1)]
-        graph = helper.make_graph(self._nodes, "speaker", inputs, outputs, used)
-        return helper.make_model(graph, opset_imports=versions, ir_version=10)
+        return model_of(helper.make_graph(self._nodes, "speaker", inputs, outputs, used))
+
+
+def model_of(graph: GraphProto) -> ModelProto:
+    versions = [helper.make_opsetid("", 21), helper.make_opsetid(MICROSOFT, 1)]
+    return helper.make_model(graph, opset_imports=versions, ir_version=10)
 
 
 def _stored(path: Path) -> list[TensorProto]:

@@ -21,6 +21,15 @@ from engine.errors import EngineError
 TOKENS_AT_ONCE = 128  # more would be no faster, and ONNX Runtime keeps the memory that its largest call took
 
 
+def open_session(model: Path | bytes) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    options.enable_mem_pattern = False  # it would keep a buffer for every length of prompt
+    # Its threads spin between operators, which is faster, but must rest when torch's turn comes.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
 @dataclass(eq=False)
 class _Row:
     length: int = 0
@@ -28,13 +37,8 @@ class _Row:
 
 class OnnxRuntime:
     def __init__(self, graph: Path, skeleton: Any, window: int, rows: int) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = torch.get_num_threads()
-        options.enable_mem_pattern = False  # it would keep a buffer for every length of prompt
-        # Its threads spin between operators, which is faster, but must rest when torch's turn comes.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
         try:
-            self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+            self._session = open_session(graph)
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             raise EngineError(
                 f"the converted model would not load; delete {graph.parent} to convert it again"
