@@ -30,7 +30,7 @@ class Candidates:
     @torch.inference_mode()
     def scores(self, worlds: Sequence[Scene], alpha: float, beta: float, update: PriorUpdate = "L0") -> list[float]:
         """The mean log-probability per token of each. `worlds[0]` is the speaker's own, and alone it gives S0."""
-        s0 = [self._s0(world) for world in worlds]  # each [nodes, vocabulary]
+        s0 = [self.s0(world) for world in worlds]
         spoken = s0[0]
         if len(worlds) > 1:
             priors, spoken = self._priors(s0, beta, update), torch.empty_like(spoken)
@@ -40,7 +40,8 @@ class Candidates:
         tree = self._tree
         return [float(spoken[path, list(reply)].mean()) for path, reply in zip(tree.paths, tree.replies, strict=True)]
 
-    def _s0(self, world: Scene) -> Tensor:
+    def s0(self, world: Scene) -> Tensor:
+        """Log-probabilities, [nodes, vocabulary]."""
         prompt = tuple(self._speaker.render(world))
         if prompt not in self._read:
             self._read[prompt] = self._speaker.read(prompt, self._tree, self._seed).float().log_softmax(dim=-1)
