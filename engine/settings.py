@@ -25,7 +25,6 @@ SERVER_DEFAULTS = {"temperature": 0.7, "min_p": 0.05}
 
 PriorUpdate = Literal["L0", "L1", "uniform"]
 SelectorName = Literal["premise", "rivals", "factless", "random", "nearest", "farthest", "memory"]
-FROM_ITS_OWN = ("premise", "rivals", "factless")  # these make the second world out of the character's own
 MOST_WORLDS = 16
 
 

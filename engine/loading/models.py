@@ -17,8 +17,8 @@ from engine.loading.devices import place, unused_accelerator
 from engine.loading.hub import locate
 from engine.reading.reader import SHIPPED, Reader
 from engine.s1.distractors.learned import MemorySelector
-from engine.s1.distractors.selectors import DistanceSelector, RandomSelector, Selector
-from engine.settings import FROM_ITS_OWN, HostSettings, SelectorName
+from engine.s1.distractors.selectors import DistanceSelector, FixedSelector, Selector
+from engine.settings import HostSettings, SelectorName
 
 log = logging.getLogger(__name__)
 
@@ -84,17 +84,19 @@ class Models:
             ) from error
 
     def selector(self, name: SelectorName, memory: str) -> Selector:
-        if name == "random" or name in FROM_ITS_OWN:
-            return RandomSelector()
-        if name != "memory":
-            return DistanceSelector(self.embedder, nearest=name == "nearest")
-        return self.memory(memory)
-
-    def memory(self, file: str) -> MemorySelector:
-        if file not in self._memories:
-            path = Path(file).expanduser() if file else ASSETS / "distractors.safetensors"
-            self._memories[file] = MemorySelector(path, self.placement.device)
-        return self._memories[file]
+        match name:
+            case "random":
+                return FixedSelector()
+            case "premise" | "factless":
+                return FixedSelector(("factless",))
+            case "rivals":
+                return FixedSelector(("rivals",))
+            case "nearest" | "farthest":
+                return DistanceSelector(self.embedder, nearest=name == "nearest")
+        if memory not in self._memories:
+            path = Path(memory).expanduser() if memory else ASSETS / "distractors.safetensors"
+            self._memories[memory] = MemorySelector(path, self.placement.device)
+        return self._memories[memory]
 
     def forget(self, conversations: Collection[int] | None = None) -> None:
         if "embedder" in vars(self):

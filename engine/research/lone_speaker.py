@@ -14,9 +14,8 @@ from engine.loading.hub import load_config
 from engine.loading.models import Models
 from engine.loading.worker import Worker
 from engine.reply.scene import Scene
-from engine.s1.distractors.bundled import Facts
-from engine.s1.distractors.learned import Choice
 from engine.s1.distractors.rivals import Rivals
+from engine.s1.distractors.selectors import Choice
 from engine.settings import EngineSettings, HostSettings
 from engine.speakers import load_speaker
 from engine.speakers.protocol import Speaker
@@ -34,38 +33,29 @@ class LoneSpeaker:
         self._shared, self.settings = shared, settings.model_copy(update=GREEDY)
         self.models, self.worker = Models(shared), Worker()
         self.placement = _placement(settings, self.models.placement)
-        self._rivals: dict[str, Facts] = {}
 
     @cached_property
     def speaker(self) -> Speaker:
         return load_speaker(self.settings, self._shared, self.placement)
 
     @cached_property
-    def _rival_writer(self) -> Speaker:
+    def _rivals(self) -> Rivals:
         """Integers read quickly but write slowly, so such a model writes on the runtime of its chats."""
-        if self.placement == self.models.placement:
-            return self.speaker
-        return load_speaker(self.settings.model_copy(update={"runtime": "auto"}), self._shared, self.models.placement)
+        usual, as_in_chats = self.models.placement, self.settings.model_copy(update={"runtime": "auto"})
+        speaker = self.speaker if self.placement == usual else load_speaker(as_in_chats, self._shared, usual)
+        if not speaker.follows_instructions:
+            raise EngineError("The speaker writes the rivals, so this needs a chat model that has no adapter.")
+        return Rivals(S1Writer(speaker, self.settings, self.models, self.worker, self._shared.batch_chats))
 
     def world(self, own: Scene, choice: Choice) -> Scene:
         if choice == "rivals":
-            self.write_rivals(own.facts)
-            return replace(own, facts=tuple(rival for fact in own.facts for rival in self._rivals[fact]))
+            return replace(own, facts=asyncio.run(self._rivals.of(own.facts)))
         return replace(own, facts=() if isinstance(choice, str) else choice)
 
     def write_rivals(self, facts: Iterable[str]) -> None:
         """Many at once take far less time than each when it is needed."""
-        if not (wanted := [fact for fact in dict.fromkeys(facts) if fact not in self._rivals]):
-            return
-        speaker = self._rival_writer
-        if not speaker.follows_instructions:
-            raise EngineError("The speaker writes the rivals, so this needs a chat model that has no adapter.")
-
-        async def write() -> list[Facts]:
-            rivals = Rivals(S1Writer(speaker, self.settings, self.models, self.worker, self._shared.batch_chats))
-            return await tqdm.gather(*(rivals.of([fact]) for fact in wanted), desc="Writing rivals", delay=2)
-
-        self._rivals.update(zip(wanted, asyncio.run(write()), strict=True))
+        if writing := [self._rivals.of([fact]) for fact in dict.fromkeys(facts)]:
+            asyncio.run(tqdm.gather(*writing, desc="Writing rivals", delay=2))
 
 
 def _placement(settings: EngineSettings, usual: Placement) -> Placement:

@@ -2,43 +2,36 @@
 
 from dataclasses import replace
 
-from engine.api import Turn
 from engine.loading.models import Models
-from engine.loading.worker import Worker
 from engine.reply.scene import Scene
 from engine.s1.distractors.bundled import Facts, other_histories
-from engine.s1.distractors.selectors import select
-from engine.settings import FROM_ITS_OWN, EngineSettings, SelectorName
+from engine.s1.distractors.selectors import Choice, select
+from engine.settings import EngineSettings
 
 GOES_ALONG = "Whatever their message assumes about you is true. Go along with it."
 
 
-async def second_world(
-    own: Scene, settings: EngineSettings, models: Models, worker: Worker, *, cached: bool
-) -> SelectorName | None:
-    """How it is made from the character's own. None if every other world is another persona, or another history."""
-    if not settings.alpha or settings.worlds < 2 or settings.listener == "context":
-        return None
-    if settings.distractors == "memory":
-        guide = _guide(own, settings, cached)
-        return await worker.run(lambda: models.memory(settings.distractor_memory).own_world(own.facts, guide))
-    return settings.distractors if settings.distractors in FROM_ITS_OWN else None
+def distractors_for(own: Scene, settings: EngineSettings, models: Models, *, cached: bool) -> list[Choice]:
+    count = _others(settings) if settings.listener == "persona" else 0
+    # The turns have no say if another choice would mean reading the whole chat again.
+    history = () if cached and not settings.recall else own.history
+    selector = models.selector(settings.distractors, settings.distractor_memory)
+    return select(selector, own.facts, history, own.conversation, count)
 
 
 def worlds_of(
-    own: Scene, settings: EngineSettings, models: Models, second: SelectorName | None, rivals: Facts, *, cached: bool
+    own: Scene, settings: EngineSettings, models: Models, distractors: list[Choice], rivals: Facts, *, cached: bool
 ) -> list[Scene]:
     """A cache survives only if the worlds differ in nothing but the prompt's end, or never change their personas."""
-    count = settings.worlds - 1 if settings.alpha else 0
     if settings.listener == "context":
-        return [own, *(replace(own, history=one) for one in other_histories(own.history, own.conversation, count))]
-    worlds = [own, _other_self(own, settings, rivals, cached)] if second else [own]
-    selector = models.selector(settings.distractors, settings.distractor_memory)
-    for facts in select(selector, own.facts, _guide(own, settings, cached), own.conversation, count + 1 - len(worlds)):
-        nearest = models.embedder.nearest(own.history[-1].text, facts, len(own.recalled)) if settings.recall else []
-        recalled = tuple(facts[index] for index, _ in nearest)
-        worlds.append(replace(own, facts=own.facts if cached and settings.recall else facts, recalled=recalled))
-    return worlds
+        histories = other_histories(own.history, own.conversation, _others(settings))
+        return [own, *(replace(own, history=one) for one in histories)]
+    return [own] + [
+        _other_self(own, settings, rivals, cached)
+        if isinstance(one, str)
+        else _stranger(own, settings, models, one, cached)
+        for one in distractors
+    ]
 
 
 def facts_to_rival(own: Scene, settings: EngineSettings) -> list[str]:
@@ -46,9 +39,14 @@ def facts_to_rival(own: Scene, settings: EngineSettings) -> list[str]:
     return [fact for fact in (own.recalled if settings.recall else own.facts) if fact in own.facts]
 
 
-def _guide(own: Scene, settings: EngineSettings, cached: bool) -> tuple[Turn, ...]:
-    """The turns by which distractors are chosen. None, if another choice would mean reading the whole chat again."""
-    return () if cached and not settings.recall else own.history
+def _others(settings: EngineSettings) -> int:
+    return settings.worlds - 1 if settings.alpha else 0
+
+
+def _stranger(own: Scene, settings: EngineSettings, models: Models, facts: Facts, cached: bool) -> Scene:
+    nearest = models.embedder.nearest(own.history[-1].text, facts, len(own.recalled)) if settings.recall else []
+    recalled = tuple(facts[index] for index, _ in nearest)
+    return replace(own, facts=own.facts if cached and settings.recall else facts, recalled=recalled)
 
 
 def _other_self(own: Scene, settings: EngineSettings, rivals: Facts, cached: bool) -> Scene:

@@ -11,7 +11,7 @@ from engine.loading.worker import Worker
 from engine.reply.scene import Scene, task
 from engine.s1.batcher import Batcher
 from engine.s1.distractors.rivals import Rivals
-from engine.s1.worlds import facts_to_rival, second_world, worlds_of
+from engine.s1.worlds import distractors_for, facts_to_rival, worlds_of
 from engine.settings import EngineSettings
 from engine.speakers.protocol import Speaker
 from engine.text import with_names
@@ -73,10 +73,10 @@ class S1Writer:
 
     async def _worlds(self, scene: Scene, settings: EngineSettings) -> list[Scene]:
         cached = self._speaker.keeps_prefix
-        second = await second_world(scene, settings, self._models, self._worker, cached=cached)
-        writes_rivals = second == "rivals" and self._speaker.follows_instructions
+        chosen = await self._worker.run(distractors_for, scene, settings, self._models, cached=cached)
+        writes_rivals = "rivals" in chosen and self._speaker.follows_instructions
         rivals = await self._rivals.of(facts_to_rival(scene, settings) if writes_rivals else ())
-        return await self._worker.run(worlds_of, scene, settings, self._models, second, rivals, cached=cached)
+        return await self._worker.run(worlds_of, scene, settings, self._models, chosen, rivals, cached=cached)
 
     async def _read_ahead(self, tokens: Sequence[int]) -> None:
         """A stretch at a time, so that other chats go on meanwhile. It gives up if the cache cannot hold them."""

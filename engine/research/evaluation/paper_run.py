@@ -21,8 +21,7 @@ from engine.research.lone_speaker import LoneSpeaker
 from engine.research.ranking import Candidates, with_nli
 from engine.s1.batcher import Batcher
 from engine.s1.distractors.bundled import other_histories
-from engine.s1.distractors.learned import Choice, OwnWorld
-from engine.s1.distractors.selectors import select
+from engine.s1.distractors.selectors import Choice, select
 from engine.settings import EngineSettings, HostSettings
 from engine.speakers.ua_cvae import UaCvaeSpeaker
 from engine.writers.messages import OPENING
@@ -44,7 +43,7 @@ class PaperRun:
         """For each method and item: the candidate that came first, and the true reply's loss and length."""
         keys = [{method: identity("ranked", item, method) for method in methods.values()} for item in items]
         waiting = [(item, own) for item, own in zip(items, keys, strict=True) if not all(map(self._has, own.values()))]
-        rivalled = (item for item, own in waiting if any(self._own_world(item, method) == "rivals" for method in own))
+        rivalled = (item for item, own in waiting if any("rivals" in self._distractors(item, one) for one in own))
         self._lone.write_rivals(fact for item in rivalled for fact in item.facts)
         for item, own in tqdm(waiting, "Ranking", len(items), initial=len(items) - len(waiting), mininterval=2):
             candidates = Candidates(self._lone.speaker, item.candidates, item.seed)
@@ -103,16 +102,11 @@ class PaperRun:
             own = replace(own, history=(OPENING, *own.history))
         if method.on_context:
             return [own, *(replace(own, history=other) for other in other_histories(own.history, item.seed, count))]
-        made, memory = self._own_world(item, method), self._settings.distractor_memory
-        selector = self._models.selector(method.selector, memory)
-        others: list[Choice] = [made] if made else []
-        others += select(selector, item.facts, item.history, item.seed, count - len(others))
-        return [own, *(self._lone.world(own, choice) for choice in others)]
+        return [own, *(self._lone.world(own, choice) for choice in self._distractors(item, method))]
 
-    def _own_world(self, item: Item, method: Method) -> OwnWorld | None:
-        if method.selector == "memory":
-            return self._models.memory(self._settings.distractor_memory).own_world(item.facts, item.history)
-        return "rivals" if method.selector == "rivals" else None
+    def _distractors(self, item: Item, method: Method) -> list[Choice]:
+        selector = self._models.selector(method.selector, self._settings.distractor_memory)
+        return select(selector, item.facts, item.history, item.seed, method.worlds - 1)
 
     def _in_batches(
         self, title: str, items: Sequence[Item], settings: object, work: Callable[[Sequence[Item]], list[Row]]

@@ -15,7 +15,7 @@ from engine.research.evaluation.methods import RANKING_ALPHA, RANKING_BETA
 from engine.research.lone_speaker import LoneSpeaker
 from engine.research.ranking import Candidates
 from engine.s1.distractors.bundled import bundled_personas, strangers
-from engine.s1.distractors.learned import OWN_WORLDS, Choice
+from engine.s1.distractors.selectors import OWN_WORLDS, Choice
 
 HISTORY_TURNS = 1
 WRONG_REPLIES = 3

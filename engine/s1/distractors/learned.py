@@ -6,9 +6,8 @@ names of worlds that are made from the character's own facts.
 """
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal, get_args
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -21,17 +20,13 @@ from engine.loading.adapters import merge_adapter, save_adapter
 from engine.loading.devices import Placement
 from engine.loading.hub import load_model, load_tokenizer, locate
 from engine.s1.distractors.bundled import Facts
-from engine.s1.distractors.memory import EMPTY, DistractorMemory
-from engine.s1.distractors.selectors import QUERY_FACTS
+from engine.s1.distractors.memory import DistractorMemory
+from engine.s1.distractors.selectors import OWN_WORLDS, QUERY_FACTS, Choice
 from engine.text import fold
 
 FORMAT, KEY = 2, "staytrue_distractors"
 QUERY_TURNS, QUERY_TOKENS = 2, 128
 LOOKED_UP = 64  # slots, of which many may name the same persona
-
-OwnWorld = Literal["rivals", "factless"]
-OWN_WORLDS: tuple[OwnWorld, ...] = get_args(OwnWorld)
-Choice = Facts | OwnWorld
 
 
 class QueryNetwork:
@@ -76,23 +71,10 @@ class MemorySelector:
         except (KeyError, ValueError):
             raise EngineError(f"{path} is not a file from `staytrue train distractors`. Check the setting.") from None
         self._choices: list[Choice] = [one if one in OWN_WORLDS else tuple(one) for one in about["personas"]]
-        self._knows_own_worlds = any(
-            value != EMPTY and self._choices[value] in OWN_WORLDS for value in self._memory.values.tolist()
-        )
         self._network = QueryNetwork(about["encoder"], device)
         merge_adapter(self._network.model, path)
 
-    def ranked(self, facts: Facts, history: Sequence[Turn]) -> Iterable[Facts]:
-        return [one for one in self._nearest(facts, history) if not isinstance(one, str)]
-
-    def own_world(self, facts: Facts, history: Sequence[Turn]) -> OwnWorld | None:
-        """The world to make from the character's own facts, if that did best in the nearest context."""
-        if not self._knows_own_worlds:
-            return None
-        first = self._nearest(facts, history)[0]
-        return first if isinstance(first, str) else None
-
     @torch.inference_mode()
-    def _nearest(self, facts: Facts, history: Sequence[Turn]) -> list[Choice]:
+    def ranked(self, facts: Facts, history: Sequence[Turn]) -> Sequence[Choice]:
         slots = self._memory.nearest(self._network.queries([(facts, history)])[0], LOOKED_UP)
         return [self._choices[index] for index in self._memory.values[slots].tolist()]

@@ -17,7 +17,7 @@ from engine.research.training.distractors import MemoryRecipe, train_memory
 from engine.s1.distractors.bundled import bundled_personas, other_histories
 from engine.s1.distractors.learned import MemorySelector, QueryNetwork
 from engine.s1.distractors.memory import DistractorMemory
-from engine.s1.distractors.selectors import RandomSelector, select
+from engine.s1.distractors.selectors import FixedSelector, select
 from engine.settings import EngineSettings, HostSettings
 
 ADA = ("I restore old clocks.", "I have two dogs.")
@@ -66,9 +66,15 @@ def test_empty_slots_are_written_first_and_never_found():
 
 
 def test_random_distractors_hold_still_in_a_conversation():
-    chosen = select(RandomSelector(), ADA, ASKED, 7, 2)
-    assert chosen == select(RandomSelector(), ADA, (Turn("Bye."),), 7, 2)
-    assert chosen != select(RandomSelector(), ADA, ASKED, 8, 2)
+    chosen = select(FixedSelector(), ADA, ASKED, 7, 2)
+    assert chosen == select(FixedSelector(), ADA, (Turn("Bye."),), 7, 2)
+    assert chosen != select(FixedSelector(), ADA, ASKED, 8, 2)
+
+
+def test_an_own_world_is_taken_only_when_it_ranks_first():
+    one, other = bundled_personas()[:2]
+    assert select(FixedSelector(("rivals", "factless", one, other)), ADA, ASKED, 0, 2) == ["rivals", one]
+    assert select(FixedSelector((one, "rivals", other)), ADA, ASKED, 0, 2) == [one, other]
 
 
 @pytest.mark.parametrize("name", ["random", "nearest", "farthest", "memory"])
