@@ -1,4 +1,4 @@
-"""What the default model gains and loses by ranking in 8 bits. Its float32 pass needs about 14 GB."""
+"""What the default model gains and loses by ranking in 8 bits. Its float32 pass takes up to 19 GB."""
 
 import gc
 import time

@@ -84,7 +84,7 @@ class CompanyRun:
         self._write_sheet(played)
         turns = {system: [turn for chat in own for turn in chat] for system, own in played.items()}
         write_log(self._out, [(turn.request, turn.reply) for turn in turns[STAYTRUE]])
-        ids = [one for own in turns.values() for turn in own for one in (turn.id, turn.draft_id)]
+        ids = [turn.id for own in turns.values() for turn in own] + [turn.draft_id for turn in turns[STAYTRUE]]
         labels = read_labels(self._out, ids, CHOICES)
         table = {system: _measures(own, labels) for system, own in turns.items()}
         return table | ({"the guard": _harm([*turns[STAYTRUE], *turns.get(PLAIN, ())], labels)} if labels else {})

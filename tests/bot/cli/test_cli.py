@@ -9,6 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from bot.cli import cli
+from engine.api import Reply
 from engine.judge.nli import GENERAL_MODEL
 from engine.loading.models import Models
 from storage.cipher import new_key
@@ -269,6 +270,20 @@ def test_company_with_s1_off_gives_the_chats_of_alpha_0(monkeypatch):
     run(f"{line} alone")
     on, off, alone = (Path(f"{one}.txt").read_text() for one in ("both/staytrue", "both/S1-off", "alone/staytrue"))
     assert on != off == alone
+
+
+def test_company_asks_for_no_label_that_its_sheet_lacks(monkeypatch):
+    async def mended(self):
+        system = f"{self.settings.alpha} {self.settings.guard}"
+        return Reply(f"Said by {system}.", f"Drafted by {system}.", "repaired")
+
+    monkeypatch.setattr("engine.reply.responder.Responder.reply", mended)
+    line = "eval company --set tuning --limit 2 --no-plain --s1-off --guard-off --json --out company"
+    run(line)
+    ids = re.findall(r'"id": "(\w+)"', Path("company/to-label.json").read_text())
+    Path("company/labels.json").write_text(json.dumps(dict.fromkeys(ids, "poor")))
+    table = json.loads(run(line))
+    assert [table[system][0]["value"] for system in ("staytrue", "guard off", "S1 off")] == [100] * 3
 
 
 @pytest.mark.slow
