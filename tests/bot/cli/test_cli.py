@@ -3,17 +3,19 @@ import re
 import subprocess
 import sys
 from functools import partial
+from itertools import count
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
 from bot.cli import cli
-from engine.api import Reply
+from engine.hosting.local import LocalEngines
 from engine.judge.nli import GENERAL_MODEL
 from engine.loading.models import Models
 from storage.cipher import new_key
 from tests.conftest import NOWHERE, SMALL_MODEL
+from tests.fakes.speaker import ScriptedSpeaker
 from tests.fakes.writer import ScriptedEngines, ScriptedWriter
 
 ADA = 'name = "Ada"\nfacts = ["I restore old clocks.", "I have never been on a boat."]\n'
@@ -273,13 +275,16 @@ def test_company_with_s1_off_gives_the_chats_of_alpha_0(monkeypatch):
 
 
 def test_company_asks_for_no_label_that_its_sheet_lacks(monkeypatch):
-    async def mended(self):
-        system = f"{self.settings.alpha} {self.settings.guard}"
-        return Reply(f"Said by {system}.", f"Drafted by {system}.", "repaired")
-
-    monkeypatch.setattr("engine.reply.responder.Responder.reply", mended)
+    years = count(2)  # so that no two systems have the same draft
+    speaker = ScriptedSpeaker(
+        lambda scene: "Good evening." if scene.recalled else f"I have been married for {next(years)} years."
+    )
+    monkeypatch.setattr(
+        "engine.research.evaluation.scripts.LocalEngines", partial(LocalEngines, load=lambda *_: speaker)
+    )
     line = "eval company --set tuning --limit 2 --no-plain --s1-off --guard-off --json --out company"
     run(line)
+    assert "(first draft: I have been married" in Path("company/S1-off.txt").read_text()
     ids = re.findall(r'"id": "(\w+)"', Path("company/to-label.json").read_text())
     Path("company/labels.json").write_text(json.dumps(dict.fromkeys(ids, "poor")))
     table = json.loads(run(line))
