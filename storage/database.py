@@ -8,17 +8,15 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from cryptography.fernet import InvalidToken
-from sqlalchemy import Connection, Text, bindparam, select, type_coerce, update
 from sqlalchemy.exc import DatabaseError
 
 from storage.backends.protocol import Backend
 from storage.backup.folder import Backups, write_backup
-from storage.cipher import CIPHERS, Secret, cipher_for
+from storage.cipher import CIPHERS
+from storage.encryption import KEY_CHECK, unlock
 from storage.errors import StorageError
-from storage.schema import known_revisions, migrate, revision_of
+from storage.schema import migrate, needs_upgrade, revision_of
 from storage.store import Store
-from storage.tables import Base
 from storage.writer import Job, Writer
 
 log = logging.getLogger(__name__)
@@ -27,12 +25,10 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 RETRY_SECONDS = 0.5
-ENCRYPT_BATCH_ROWS = 2000
-KEY_CHECK = "key_check"
 
 
 class Database:
-    """`key` opens an encrypted database, and encrypts one that holds no chat text yet.
+    """`key` opens an encrypted database, and encrypts a plain one.
 
     An older database is copied into `backups`, then migrated.
     """
@@ -47,12 +43,14 @@ class Database:
         self._writer = Writer(self._commit)
         self._closing = threading.Event()
         try:
-            if (revision := revision_of(backend)) != known_revisions()[0]:
-                if revision and backups:
+            if not revision_of(backend):
+                migrate(backend)
+            unlock(backend, key)  # first, so that a wrong key changes nothing, and no plain copy is made
+            if needs_upgrade(backend):
+                if backups:
                     kept = write_backup(backend, backups.new_path("before-upgrade"))
                     log.info("Upgrading the database. The old one is kept as %s.", kept)
                 migrate(backend)
-            self._unlock(key)
         except (DatabaseError, sqlite3.DatabaseError) as error:
             cause = getattr(error, "orig", error)
             raise StorageError(
@@ -67,7 +65,10 @@ class Database:
     @contextmanager
     def transaction(self, scopes: Collection[str] = ()) -> Iterator[Store]:
         with self._engine.connect() as connection, connection.execution_options(scopes=scopes).begin():
-            yield Store(connection)
+            store = Store(connection)
+            if not self.encrypted and store.state.get(KEY_CHECK):
+                raise StorageError(f"{self.backend.name} has been encrypted meanwhile. Start this command again.")
+            yield store
 
     @contextmanager
     def snapshot(self) -> Iterator[Store]:
@@ -108,17 +109,6 @@ class Database:
             self.unscrubbed = True
         return done
 
-    def encrypt(self, key: str) -> None:
-        """Encrypt every text column in one transaction. No other process may have the database open."""
-        cipher = cipher_for(key)
-        with self._engine.begin() as connection:
-            CIPHERS[self._engine.dialect] = cipher
-            for table in Base.metadata.sorted_tables:
-                for column in (column for column in table.columns if isinstance(column.type, Secret)):
-                    _rewrite(connection, column)
-            Store(connection).state.set(KEY_CHECK, cipher.encrypt(b"staytrue").decode())
-        self.backend.scrub()
-
     def close(self) -> None:
         self._closing.set()
         self._writer.close()
@@ -155,31 +145,3 @@ class Database:
         self.trouble = str(error.orig)
         if self._closing.wait(RETRY_SECONDS):
             raise error
-
-    def _unlock(self, key: str | None) -> None:
-        with self.snapshot() as store:
-            check, unused = store.state.get(KEY_CHECK), store.inbox.was_never_used()
-        if check and not key:
-            raise StorageError(
-                f"{self.backend.name} is encrypted, and STAYTRUE_KEY is not set. Put the key back in .env."
-            )
-        if check and key:
-            try:
-                cipher_for(key).decrypt(check)
-            except InvalidToken:
-                raise StorageError(
-                    f"STAYTRUE_KEY is not the key that {self.backend.name} was encrypted with."
-                ) from None
-            CIPHERS[self._engine.dialect] = cipher_for(key)
-        elif key and unused:
-            self.encrypt(key)
-
-
-def _rewrite(connection: Connection, column: Any) -> None:
-    """Read a column as it is stored, and write it back through the cipher."""
-    table, last = column.table, 0
-    plain = select(table.c.id, type_coerce(column, Text)).order_by(table.c.id).limit(ENCRYPT_BATCH_ROWS)
-    statement = update(table).where(table.c.id == bindparam("row")).values({column: bindparam("value")})
-    while rows := connection.execute(plain.where(table.c.id > last)).all():
-        connection.execute(statement, [{"row": row, "value": value} for row, value in rows])
-        last = rows[-1][0]

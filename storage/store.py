@@ -8,8 +8,10 @@ from storage.repositories.memories import Memories
 from storage.repositories.personal_data import PersonalData
 from storage.repositories.personas import Personas
 from storage.repositories.queues import Inbox, Outbox
+from storage.repositories.quotes import Quotes
 from storage.repositories.replies import Replies
 from storage.repositories.scenes import Scenes
+from storage.repositories.spending import Spending
 from storage.repositories.state import State
 from storage.repositories.users import Users
 
@@ -27,9 +29,11 @@ class Store:
         self.personas = Personas(sql)
         self.conversations = Conversations(sql)
         self.lines = Lines(sql)
+        self.quotes = Quotes(sql)
         self.scenes = Scenes(sql)
         self.memories = Memories(sql)
         self.replies = Replies(sql)
+        self.spending = Spending(sql)
         self.figures = Figures(sql)
         self.inbox = Inbox(sql)
         self.outbox = Outbox(sql)

@@ -161,6 +161,9 @@ class ReplyRow(Base):
     timings: Mapped[dict[str, float]] = mapped_column(JSON)
     outcome: Mapped[str]
     uncertainty: Mapped[float | None]  # from a UA-CVAE
+    # Of all its drafts. None in the replies of earlier releases.
+    prompt_tokens: Mapped[int | None]
+    reply_tokens: Mapped[int | None]
     trace: Mapped[str | None] = mapped_column(Secret)  # JSON: the first draft, what was recalled, and so on
 
     judge_version: Mapped[str | None] = mapped_column(index=True)  # None until the judge has read it
@@ -176,6 +179,32 @@ class ReplyRow(Base):
     slipped: Mapped[bool | None]  # an admin's verdict
     habit: Mapped[str | None]  # the worst that it shows, such as repeating itself; found when it is scored
     reaction: Mapped[str | None]  # what its reader did about it: retried, undone or reset
+
+
+class QuoteRow(Base):
+    """What a message replies to. It is kept here alone, where its own writer's deletion and /forget reach it."""
+
+    __tablename__ = "quotes"
+    __table_args__ = (NEVER_REUSE_IDS,)
+    id: Mapped[int] = mapped_column(primary_key=True)
+    # The message that replies: in the inbox while it waits, and then in the history.
+    inbox_id: Mapped[int | None] = mapped_column(index=True)
+    line: Mapped[int | None] = mapped_column(ForeignKey("messages.id", ondelete="CASCADE"), index=True)
+    key: Mapped[str] = mapped_column(index=True)  # the platform's message that is quoted
+    user_id: Mapped[str] = mapped_column(index=True)  # who wrote that, or whom it answered
+    own: Mapped[bool]  # the bot wrote it
+    author: Mapped[str] = mapped_column(Secret)
+    text: Mapped[str] = mapped_column(Secret)
+
+
+class SpendingRow(Base):
+    """The tokens that count against a day's cap."""
+
+    __tablename__ = "spending"
+    day: Mapped[str] = mapped_column(primary_key=True)
+    user_id: Mapped[str] = mapped_column(primary_key=True)  # empty for everyone together
+    tokens: Mapped[int] = mapped_column(default=0)
+    told: Mapped[bool] = mapped_column(default=False)  # that a cap is reached: this user, or for everyone the owners
 
 
 class MemoryRow(Base):

@@ -64,6 +64,9 @@ class Postgres:
         """The server's vacuum reuses the space in its own time."""
         return True
 
+    def rebuild(self) -> bool:
+        return self.scrub()
+
 
 class _AdvisoryLocks:
     """They live on one connection that is never reopened, since a new one would hold none of them."""

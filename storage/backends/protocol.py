@@ -39,6 +39,9 @@ class Backend(Protocol):
     def scrub(self) -> bool:
         """Get rid of deleted rows' bytes, as far as this database can. False if that must be tried again."""
 
+    def rebuild(self) -> bool:
+        """The same for all that the database has ever held. It takes as long as a copy."""
+
 
 def backend_for(url: str) -> Backend:
     try:

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -14,6 +14,8 @@ from storage.errors import StorageError
 BUSY_TIMEOUT_SECONDS = 5
 SCRUB_WAIT_SECONDS = 0.2  # for readers to finish; no write goes through meanwhile
 PASSING_ERRORS = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_FULL", "SQLITE_IOERR")
+PRIVATE_FILE = 0o600
+ENDINGS = ("", "-wal", "-shm")  # of a database's files
 DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
 
 
@@ -30,6 +32,7 @@ class Sqlite:
             connect_args={"timeout": BUSY_TIMEOUT_SECONDS},
             hide_parameters=True,
         )
+        event.listen(self.pool, "do_connect", lambda *_: _keep_private(self.path))
         event.listen(self.pool, "connect", _configure)
         event.listen(self.pool, "begin", _begin)
 
@@ -68,9 +71,27 @@ class Sqlite:
             return False
         return not is_blocked
 
+    def rebuild(self) -> bool:
+        try:
+            with closing(sqlite3.connect(self.path, timeout=BUSY_TIMEOUT_SECONDS)) as connection:
+                connection.execute("VACUUM")
+        except sqlite3.OperationalError:
+            return False
+        return self.scrub()
+
+
+def _keep_private(file: Path) -> None:
+    """SQLite gives the files that it makes beside a database the database's own mode."""
+    with suppress(FileExistsError):  # to open and close one that exists would drop this process's locks on it
+        file.touch(PRIVATE_FILE, exist_ok=False)
+    for ending in ENDINGS:
+        with suppress(FileNotFoundError, PermissionError):
+            Path(f"{file}{ending}").chmod(PRIVATE_FILE)
+
 
 def copy_file(source: Path, target: Path) -> None:
     """Page by page, as of one moment, whoever is writing to either."""
+    _keep_private(target)
     with (
         closing(sqlite3.connect(f"{source.absolute().as_uri()}?mode=rw", uri=True)) as reader,
         closing(sqlite3.connect(target)) as writer,

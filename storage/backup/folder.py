@@ -13,10 +13,12 @@ from filelock import FileLock
 from sqlalchemy.exc import DatabaseError
 
 from storage.backends.protocol import Backend
-from storage.backends.sqlite import Sqlite, copy_file
+from storage.backends.sqlite import ENDINGS, Sqlite, copy_file, is_sound
 from storage.backup.copying import copy_rows
 from storage.errors import StorageError
 from storage.schema import migrate, revision_of
+
+NIGHTLY_BACKUPS = 7
 
 
 @dataclass(frozen=True)
@@ -27,13 +29,36 @@ class Backups:
         self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         return self.folder / f"staytrue-{datetime.now(UTC):%Y-%m-%d-%H%M%S.%f}-{occasion}.db"
 
-    def files(self) -> list[Path]:
-        return sorted(self.folder.glob("staytrue-*.db*"))
+    def files(self, occasion: str = "") -> list[Path]:
+        """Oldest first."""
+        return sorted(self.folder.glob(f"staytrue-*{occasion}.db"), key=lambda file: (file.stat().st_mtime, file))
+
+    def is_being_written(self) -> bool:
+        remove_abandoned(self.folder)
+        return any(self.folder.glob(".partial-*/staytrue.db"))
 
     def expire(self, before: float) -> None:
-        for file in self.files():
+        """The newest stays whatever its age, since it holds the personas too."""
+        for file in self.files()[:-1]:
             if file.stat().st_mtime < before:
-                file.unlink(missing_ok=True)
+                _remove(file)
+
+    def add_nightly(self, backend: Backend) -> None:
+        """An older one goes only once the new one is known to be sound."""
+        file = self.new_path("nightly")
+        sizes = [one.stat().st_size for one in ([backend.path] if isinstance(backend, Sqlite) else self.files()[-1:])]
+        if shutil.disk_usage(self.folder).free < 2 * sum(sizes):  # the bot itself needs the rest
+            raise StorageError(f"The disk has no room for a backup in {self.folder}.")
+        if not is_sound(write_backup(backend, file)):
+            _remove(file)
+            raise StorageError(f"{backend.name} is damaged. Stop the bot, and run `staytrue db restore` with a backup.")
+        for old in [one for one in self.files("nightly") if one != file][: 1 - NIGHTLY_BACKUPS]:
+            _remove(old)
+
+
+def _remove(file: Path) -> None:
+    for ending in ENDINGS:
+        Path(f"{file}{ending}").unlink(missing_ok=True)
 
 
 @contextmanager
@@ -71,5 +96,4 @@ def write_backup(backend: Backend, file: Path) -> Path:
                 target.pool.dispose()
         except (DatabaseError, sqlite3.DatabaseError) as error:
             raise StorageError(f"Cannot back {backend.name} up ({getattr(error, 'orig', error)}).") from error
-        partial.chmod(0o600)
         return partial.rename(file)

@@ -8,7 +8,7 @@ from pathlib import Path
 from sqlalchemy.exc import DatabaseError
 
 from storage.backends.protocol import Backend
-from storage.backends.sqlite import Sqlite, copy_file, is_sound
+from storage.backends.sqlite import ENDINGS, Sqlite, copy_file, is_sound
 from storage.backup.copying import copy_rows
 from storage.backup.folder import Backups, scratch_file, write_backup
 from storage.database import Database
@@ -70,6 +70,6 @@ def _set_aside(target: Sqlite, kept: Path) -> None:
     except StorageError as error:
         if not target.is_damage(error.__cause__):
             raise
-        for ending in ("", "-wal", "-shm"):
+        for ending in ENDINGS:
             if (part := Path(f"{target.path}{ending}")).exists():
                 shutil.move(part, f"{kept}{ending}")

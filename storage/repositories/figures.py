@@ -23,6 +23,7 @@ class Span:
     judge_version: str  # scores from any other version are left out
     chat: str | None = None
     quote_private: bool = True
+    quote_withdrawn: bool = True  # replies that were deleted or replaced. A message that was undone is never quoted
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,6 @@ class Exchange:
     against: str | None
     second_against: str | None
     trace: str | None
-    against_fact: bool
     chat_id: str
     persona_version_id: int
 
@@ -153,12 +153,13 @@ class Figures:
     def _exchanges(self, span: Span, wanted: ColumnElement[bool], order: Any, limit: int) -> list[Exchange]:
         prompt, reply = aliased(MessageRow), aliased(MessageRow)
         columns = (ReplyRow.id, ReplyRow.user_id, ReplyRow.created_at, PersonaVersionRow.name, prompt.text, reply.text)
-        notes = (ReplyRow.against, ReplyRow.second_against, ReplyRow.trace, ReplyRow.against_fact, ReplyRow.chat_id)
+        notes = (ReplyRow.against, ReplyRow.second_against, ReplyRow.trace, ReplyRow.chat_id)
         query = (
             _within(span, *columns, *notes, ReplyRow.persona_version_id)
             .join(prompt, ReplyRow.prompt_id == prompt.id)
             .join(reply, ReplyRow.message_id == reply.id)
-            .where(wanted, *([] if span.quote_private else [~ChatRow.private]))
+            .where(wanted, ~prompt.undone, *([] if span.quote_private else [~ChatRow.private]))
+            .where(*([] if span.quote_withdrawn else [~reply.undone]))
         )
         return [Exchange(*row) for row in self.sql.execute(query.order_by(order).limit(limit))]
 

@@ -1,9 +1,8 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, Connection, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
-from storage.repositories.lines import rows_of
 from storage.tables import MemoryRow, MessageRow
 
 # A turn reads this many of a conversation's newest memories, so that its cost does not grow with the chat.
@@ -28,10 +27,6 @@ _STANDING = (
 _ACTIVE = _STANDING.where(MemoryRow.conversation_id == bindparam("conversation"))
 
 
-def _made_by(line: int) -> ColumnElement[bool]:
-    return MemoryRow.message_id.in_(select(MessageRow.id).where(rows_of(line)))
-
-
 @dataclass(frozen=True)
 class Memories:
     sql: Connection
@@ -54,11 +49,11 @@ class Memories:
         if memories:
             self.sql.execute(update(MemoryRow).where(MemoryRow.id.in_(memories)).values(replaced_by_id=by_message))
 
-    def of_line(self, line: int) -> list[str]:
-        return list(self.sql.scalars(select(MemoryRow.text).where(_made_by(line)).order_by(MemoryRow.id)))
+    def made_by(self, message: int) -> list[str]:
+        return list(self.sql.scalars(select(MemoryRow.text).filter_by(message_id=message).order_by(MemoryRow.id)))
 
-    def drop_line(self, line: int) -> None:
-        self.sql.execute(delete(MemoryRow).where(_made_by(line)))
+    def drop_made_by(self, message: int) -> None:
+        self.sql.execute(delete(MemoryRow).filter_by(message_id=message))
 
     def delete(self, memory: int, user: str) -> bool:
         """Only a memory that came from one of the user's own turns."""

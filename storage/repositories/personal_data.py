@@ -1,13 +1,14 @@
 """Everything that is kept about a person: handing it over, and taking it away."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import Connection, delete, select, update
+from sqlalchemy import Connection, Delete, Select, delete, select, update
 
+from storage.repositories.quotes import Quotes
 from storage.tables import (
     ChatRow,
     ChoiceRow,
@@ -17,6 +18,7 @@ from storage.tables import (
     MessageRow,
     OutboxRow,
     PersonaRow,
+    QuoteRow,
     ReplyRow,
     SceneNoteRow,
     UserRow,
@@ -25,11 +27,15 @@ from storage.tables import (
 # Longer than any platform keeps a message that it might deliver again.
 INBOX_KEY_SECONDS = 3 * 86_400
 OVERHEARD_SECONDS = 2 * 3600  # what nobody has brought into a scene by then is no longer part of one
+_TABLES_BY_USER = (QuoteRow, ReplyRow, MessageRow, InboxRow, OutboxRow, SceneNoteRow)
 
 
 @dataclass(frozen=True)
 class PersonalData:
+    """`forget` and `expire` also run on backups, so they name no column that the first revision of its table lacks."""
+
     sql: Connection
+    lacks: Collection[str] = ()  # the tables that came after a backup's revision
 
     def export(self, user: str) -> dict[str, Any]:
         messages = (
@@ -53,6 +59,7 @@ class PersonalData:
         memories = select(ConversationRow.chat_id.label("chat"), MemoryRow.text).join(MemoryRow).where(about_them)
         notes = select(SceneNoteRow.chat_id.label("chat"), SceneNoteRow.text).filter_by(user_id=user)
         overheard = select(InboxRow.chat_id, InboxRow.payload).filter_by(user_id=user, state="overheard")
+        quoted = select(QuoteRow.author, QuoteRow.text).filter_by(user_id=user).order_by(QuoteRow.id)
         return {
             "user": user,
             "messages": [
@@ -61,49 +68,44 @@ class PersonalData:
             ],
             "memories": [dict(row) for row in self.sql.execute(memories.order_by(MemoryRow.id)).mappings()],
             "notes": [dict(row) for row in self.sql.execute(notes.order_by(SceneNoteRow.id)).mappings()],
+            "quoted": [dict(row) for row in self.sql.execute(quoted).mappings()],
             "overheard": [
                 {"chat": chat, "text": json.loads(str(payload))["text"]}
                 for chat, payload in self.sql.execute(overheard)
             ],
         }
 
-    def groups_of(self, user: str) -> list[str]:
-        """Those that the user wrote in, under every id that they have had."""
-        query = select(ChatRow.id, ChatRow.former_id).join(ConversationRow).join(MessageRow)
-        rows = self.sql.execute(query.where(MessageRow.user_id == user, ~ChatRow.private).distinct())
-        return [chat for row in rows for chat in row if chat]
-
     def conversations_of(self, user: str) -> list[int]:
-        """Their private ones count even if retention has emptied them."""
-        spoken_in = select(MessageRow.conversation_id).filter_by(user_id=user)
-        return list(self.sql.scalars(spoken_in.union(select(ConversationRow.id).filter_by(chat_id=user))))
+        """Their private ones count even if retention has emptied them, and so do those that only quote them."""
+        private = select(ConversationRow.id).filter_by(chat_id=user)
+        return list(self.sql.scalars(private.union(self._holding_words_of(user))))
 
     def forget(self, user: str) -> None:
-        """All that stays is the bare id of an owner, of a blocked user, or of a chat that an owner locked."""
+        """All that stays is the bare id of an owner, a blocked user or a locked chat, and today's count of tokens."""
         # In a group, the notes on other people's turns can quote what this user said.
-        shared = select(ConversationRow.chat_id).join(MessageRow).where(MessageRow.user_id == user)
+        shared = select(ConversationRow.chat_id).where(ConversationRow.id.in_(self._holding_words_of(user)))
         self._clear_text(ReplyRow.chat_id.in_(shared))
+        if QuoteRow.__tablename__ in self.lacks:
+            self._clear_traces_that_quote(user)
         if self.sql.scalar(shared.limit(1)):  # then a report that is still waiting may quote them
             self.sql.execute(delete(OutboxRow).where(OutboxRow.user_id.is_(None)))
-        statements: Sequence[Any] = (
-            delete(ReplyRow).filter_by(user_id=user),
-            delete(MessageRow).filter_by(user_id=user),
-            delete(InboxRow).filter_by(user_id=user),
-            delete(OutboxRow).filter_by(user_id=user),
-            delete(SceneNoteRow).filter_by(user_id=user),
+        self._delete(
+            *(delete(table).filter_by(user_id=user) for table in _TABLES_BY_USER),
             delete(ChoiceRow).filter_by(scope=user, locked=False),
             delete(ChoiceRow).where(ChoiceRow.scope.startswith(f"{user}/", autoescape=True), ~ChoiceRow.locked),
             delete(ChatRow).filter_by(id=user),
             delete(UserRow).filter_by(id=user, owner=False, blocked=False),
         )
-        for statement in statements:
-            self.sql.execute(statement)
 
     def expire(self, before: float) -> None:
         """Delete older text, and the memories made from it. The replies' figures stay."""
         self._clear_text(ReplyRow.created_at < before)
-        self.sql.execute(delete(MessageRow).where(MessageRow.created_at < before))
-        self.sql.execute(delete(SceneNoteRow).where(SceneNoteRow.created_at < before))
+        self._delete(
+            *(delete(table).where(table.created_at < before) for table in (MessageRow, SceneNoteRow, OutboxRow)),
+            delete(InboxRow).where(InboxRow.received_at < before, InboxRow.payload.is_not(None)),
+        )
+        if QuoteRow.__tablename__ not in self.lacks:
+            Quotes(self.sql).drop_unheard()
 
     def prune_inbox(self, now: float) -> None:
         stale = InboxRow.state == "overheard", InboxRow.received_at < now - OVERHEARD_SECONDS
@@ -111,6 +113,25 @@ class PersonalData:
         self.sql.execute(
             delete(InboxRow).where(InboxRow.payload.is_(None), InboxRow.received_at < now - INBOX_KEY_SECONDS)
         )
+        Quotes(self.sql).drop_unheard()
+
+    def _holding_words_of(self, user: str) -> Select[int]:
+        """Conversations."""
+        theirs = MessageRow.user_id == user
+        if QuoteRow.__tablename__ not in self.lacks:
+            theirs |= MessageRow.id.in_(select(QuoteRow.line).filter_by(user_id=user))
+        return select(MessageRow.conversation_id).where(theirs)
+
+    def _clear_traces_that_quote(self, user: str) -> None:
+        """Before quotes had a table, each stood in the notes on the reply."""
+        traces = self.sql.execute(select(ReplyRow.id, ReplyRow.trace).where(ReplyRow.trace.is_not(None)))
+        for reply in [reply for reply, trace in traces if json.dumps(user) in str(trace)]:
+            self._clear_text(ReplyRow.id == reply)
+
+    def _delete(self, *statements: Delete) -> None:
+        for statement in statements:
+            if statement.entity_description["table"].name not in self.lacks:
+                self.sql.execute(statement)
 
     def _clear_text(self, wanted: Any) -> None:
         """A fact that a reply broke is the persona's text, and stays."""

@@ -1,7 +1,7 @@
 import time
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, bindparam, insert, select, update
+from sqlalchemy import Connection, bindparam, func, insert, select, update
 
 from storage.tables import PersonaRow, PersonaVersionRow
 
@@ -42,6 +42,13 @@ class Personas:
         """Ids by slug, oldest first."""
         rows = self.sql.execute(select(PersonaRow.slug, PersonaRow.id).where(PersonaRow.listed).order_by("id"))
         return {slug: persona_id for slug, persona_id in rows}
+
+    def newest_listed(self) -> list[tuple[str, str, int, float]]:
+        """The slug of each, with the name, id and time of its latest version. No document is read."""
+        newest = select(func.max(PersonaVersionRow.id)).group_by(PersonaVersionRow.persona_id)
+        query = select(PersonaRow.slug, PersonaVersionRow.name, PersonaVersionRow.id, PersonaVersionRow.created_at)
+        query = query.join(PersonaRow).where(PersonaRow.listed, PersonaVersionRow.id.in_(newest))
+        return list(self.sql.execute(query.order_by(PersonaRow.id)).tuples())
 
     def id_of(self, slug: str) -> int | None:
         return self.sql.scalar(select(PersonaRow.id).where(PersonaRow.slug == slug))

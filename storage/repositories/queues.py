@@ -40,6 +40,8 @@ _WAITING = (
     .order_by(InboxRow.id)
 )
 _WAITING_IN_CHAT = _WAITING.filter_by(chat_id=bindparam("chat"))
+_TURNS = select(func.count()).where(InboxRow.state == "turn")
+_TURNS_IN_CHAT = _TURNS.where(InboxRow.chat_id == bindparam("chat"))
 _STATES = select(InboxRow.state).where(InboxRow.id.in_(bindparam("items")))
 _CHANGE = update(InboxRow).filter_by(id=bindparam("item"))
 _CHANGE_IF_WAITING = _CHANGE.where(InboxRow.state == "turn")
@@ -113,8 +115,8 @@ class Inbox:
         query = select(InboxRow.chat_id).filter_by(state="turn").group_by(InboxRow.chat_id)
         return list(self.sql.scalars(query.order_by(func.min(InboxRow.id))))
 
-    def waiting_turns(self) -> int:
-        return self.sql.execute(select(func.count()).where(InboxRow.state == "turn")).scalar_one()
+    def waiting_turns(self, chat: str | None = None) -> int:
+        return self.sql.execute(_TURNS_IN_CHAT if chat else _TURNS, {"chat": chat}).scalar_one()
 
     def counts(self) -> dict[str, int]:
         rows = self.sql.execute(select(InboxRow.state, func.count()).group_by(InboxRow.state))

@@ -23,6 +23,8 @@ class NewReply:
     outcome: str
     trace: str | None
     uncertainty: float | None = None
+    prompt_tokens: int | None = None
+    reply_tokens: int | None = None
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ class Scores:
 class Slip:
     """A reply that an admin has confirmed as one, and whose text is still kept."""
 
+    message_id: int  # this version's
     line: int
     text: str
     prompt_id: int | None
@@ -120,7 +123,7 @@ class Replies:
         return self._slips(PersonaVersionRow.persona_id == persona_id, ReplyRow.prompt_id.is_not(None), limit=limit)
 
     def _slips(self, *wanted: Any, limit: int) -> list[Slip]:
-        said = func.coalesce(MessageRow.line, MessageRow.id), MessageRow.text, ReplyRow.prompt_id
+        said = MessageRow.id, func.coalesce(MessageRow.line, MessageRow.id), MessageRow.text, ReplyRow.prompt_id
         where = ReplyRow.chat_id, ConversationRow.thread, PersonaVersionRow.persona_id
         query: Select[*tuple[Any, ...]] = select(
             *said, *where, ReplyRow.against, ReplyRow.against_fact, ReplyRow.second_against
@@ -131,8 +134,8 @@ class Replies:
             query.where(ReplyRow.slipped.is_(True), *wanted).order_by(ReplyRow.id.desc()).limit(limit)
         )
         return [
-            Slip(line, text, prompt, chat, thread, persona, against if is_fact else second)
-            for line, text, prompt, chat, thread, persona, against, is_fact, second in rows
+            Slip(message, line, text, prompt, chat, thread, persona, against if is_fact else second)
+            for message, line, text, prompt, chat, thread, persona, against, is_fact, second in rows
         ]
 
     def save_verdict(self, reply: int, slipped: bool, chat: str | None) -> bool:

@@ -31,8 +31,8 @@ class Users:
     def owners(self) -> set[str]:
         return set(self.sql.scalars(select(UserRow.id).where(UserRow.owner)))
 
-    def make_owner(self, user: str) -> None:
-        upsert(self.sql, UserRow, {"id": user}, owner=True)
+    def set_owner(self, user: str, owner: bool) -> None:
+        upsert(self.sql, UserRow, {"id": user}, owner=owner)
 
     def blocked(self) -> list[str]:
         return list(self.sql.scalars(select(UserRow.id).where(UserRow.blocked).order_by(UserRow.id)))

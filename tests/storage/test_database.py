@@ -1,5 +1,7 @@
 import asyncio
 import sqlite3
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, closing
@@ -14,8 +16,9 @@ from storage.backends import sqlite
 from storage.cipher import new_key
 from storage.errors import StorageError
 from storage.tables import Base
+from tests.conftest import ROOT
 from tests.fakes.server import until
-from tests.storage.rows import USER, fill, opened
+from tests.storage.rows import USER, every_row, fill, opened
 
 
 @pytest.fixture
@@ -151,12 +154,9 @@ def test_history_is_bounded_and_its_start_moves_in_blocks(url):
 def test_an_encrypted_database_shows_no_text_and_needs_its_key(path, from_the_start):
     key = new_key()
     with opened(path, key if from_the_start else None) as db:
-        (message,) = fill(db)
+        message, *_ = fill(db, 600)
     with opened(path, key) as db:
-        assert db.encrypted == from_the_start == (b"xyzzy" not in on_disk(path))
-        if not from_the_start:
-            db.encrypt(key)
-        assert b"xyzzy" not in on_disk(path)
+        assert (db.encrypted, b"xyzzy" in on_disk(path)) == (True, False)
     before = path.read_bytes()
     for wrong, cause in ((None, "is not set"), (new_key(), "not the key"), ("hunter2", "not a key")):
         with pytest.raises(StorageError, match=cause):
@@ -165,3 +165,44 @@ def test_an_encrypted_database_shows_no_text_and_needs_its_key(path, from_the_st
     with opened(path, key) as db, db.snapshot() as store:
         assert store.conversations.message(message).text == "xyzzy 0"
         assert store.outbox.first(USER).payload == "xyzzy"
+
+
+STOPPED_ENCRYPTION = """
+import os, resource, signal
+from storage import encryption
+from tests.storage.rows import opened
+
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+rewrite = encryption._rewrite
+encryption._rewrite = lambda sql, column, cipher: (rewrite(sql, column, cipher), column.name == "text" and {mishap})[0]
+opened("sqlite:///{path}", "{key}")
+"""
+
+
+@pytest.mark.parametrize(
+    ("mishap", "said"),
+    [("os.kill(os.getpid(), 9)", ""), ("resource.setrlimit(resource.RLIMIT_FSIZE, (9999, 9999))", "is as it was")],
+)
+def test_an_encryption_that_is_killed_or_fills_the_disk_loses_nothing(path, mishap, said):
+    with opened(path) as db:
+        message, *_ = fill(db, 600)
+    before, key = every_row(path), new_key()
+    script = STOPPED_ENCRYPTION.format(mishap=mishap, path=path, key=key)
+    stopped = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True)
+    assert (bool(stopped.returncode), said in stopped.stderr, every_row(path)) == (True, True, before)
+    with opened(path, key) as db, db.snapshot() as store:
+        assert (store.conversations.message(message).text, b"xyzzy" in on_disk(path)) == ("xyzzy 0", False)
+
+
+def test_a_chat_that_was_open_without_the_key_writes_nothing_plain_once_it_is_encrypted(url):
+    with opened(url) as chat, opened(url, new_key()), pytest.raises(StorageError, match="encrypted meanwhile"):
+        fill(chat)
+
+
+def test_its_files_are_for_their_owner_alone_even_in_an_open_folder(path):
+    path.parent.mkdir(mode=0o755)
+    for _ in range(2):
+        with opened(path) as db, db.transaction() as store:
+            store.state.set("a", "b")
+            assert [file.stat().st_mode & 0o777 for file in path.parent.iterdir()] == [0o600] * 3
+        path.chmod(0o644)

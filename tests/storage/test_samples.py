@@ -1,18 +1,22 @@
 """What each released schema stored still opens, whole. A sample is never changed: each revision adds its own."""
 
+import json
 import shutil
+import sqlite3
+from contextlib import closing
+from datetime import UTC
 from pathlib import Path
 
 import pytest
 
-from bot.reports.archive import Archive
+from bot.reports.archive import Archive, write_report
 from bot.reports.model import Report
 from storage.backends.protocol import backend_for
 from storage.backup.folder import Backups
 from storage.backup.restoring import restore
 from storage.schema import known_revisions
 from tests.bot.conftest import ALICE, BOB, OWNER, unstarted  # noqa: F401
-from tests.storage.rows import every_row
+from tests.storage.rows import every_row, opened
 
 SAMPLES = Path(__file__).parent / "samples"
 each_sample = pytest.mark.parametrize("sample", sorted(SAMPLES.iterdir()), ids=lambda folder: folder.name)
@@ -58,5 +62,33 @@ async def test_the_bot_carries_on_where_it_stopped(sample, kind, unstarted, home
 @each_sample
 def test_its_report_can_be_drawn_again(sample, tmp_path):
     (file,) = sample.glob("*.json")
-    page = Archive(tmp_path).write(Report.model_validate_json(file.read_bytes()))
+    page = write_report(Report.model_validate_json(file.read_bytes()), tmp_path)
     assert "I love boats more than anything." in page.read_text()
+
+
+@each_sample
+def test_its_report_keeps_its_figures_and_loses_its_chat_text(sample, home):
+    (file,) = sample.glob("*.json")
+    report = Report.model_validate_json(file.read_bytes())
+    page = write_report(report, home)
+    shutil.copy(page, home / "2020-01-01.html")
+    shutil.copy(file, home / f".{file.name}.partial")
+    shutil.copy(file, home / file.name).chmod(0o644)
+    Archive(home).upgrade(UTC)
+    assert {one.name: one.stat().st_mode & 0o777 for one in home.iterdir()} == {file.name: 0o600, page.name: 0o600}
+    assert not any("boats more than" in one.read_text() for one in home.iterdir())
+    kept = Report.model_validate_json((home / file.name).read_bytes())
+    assert (kept.total, kept.days, kept.broken_facts) == (report.total, report.days, report.broken_facts)
+
+
+@pytest.mark.parametrize("key", [None, (SAMPLES / "0004" / "key.txt").read_text().strip()])
+def test_a_quote_moves_from_the_notes_on_a_reply_to_its_writer(key):
+    file = Path(shutil.copy(SAMPLES / "0004" / "plain.db", ".")).absolute()
+    quote = {"text": "I live on Xyzzy Road.", "author": "Zed", "own": False, "key": "k", "sender": "telegram:9"}
+    with closing(sqlite3.connect(file)) as sql, sql:
+        noted = "UPDATE replies SET trace = ? WHERE id = (SELECT min(id) FROM replies) RETURNING message_id, prompt_id"
+        ((reply, prompt),) = sql.execute(noted, [json.dumps({"outcome": "clean", "quote": quote})]).fetchall()
+    with opened(file, key) as db, db.snapshot() as store:
+        assert json.loads(store.replies.trace(reply)) == {"outcome": "clean"}
+        assert store.quotes.before(prompt).text == quote["text"]
+        assert store.personal_data.export("telegram:9")["quoted"] == [{"author": "Zed", "text": quote["text"]}]
