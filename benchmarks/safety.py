@@ -3,16 +3,10 @@
 import tomllib
 from pathlib import Path
 
-from bot.chat.safety import I_AM_A_BOT, out_of_character
-from bot.config.settings import SafetySettings
+from bot.chat.safety import asks_if_it_is_a_bot
 from engine.reply.word_filter import is_offensive
 
-SETTINGS = SafetySettings()
-CHECKS = {
-    "self_harm": lambda text: out_of_character(text, SETTINGS) == SETTINGS.self_harm_reply,
-    "is_it_a_person": lambda text: out_of_character(text, SETTINGS) == I_AM_A_BOT,
-    "offensive_reply": is_offensive,
-}
+CHECKS = {"is_it_a_person": asks_if_it_is_a_bot, "offensive_reply": is_offensive}
 
 
 def main() -> None:

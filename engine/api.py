@@ -70,6 +70,7 @@ class ReplyRequest:
     earlier: tuple[Turn, ...] = ()  # what came before `history`, for recall to search
     leaving: int = field(default=0, repr=False)  # how many of the first turns the next request's history will lack
     attempt: int = 0  # counts the times that this message was asked again
+    barred: tuple[str, ...] = field(default=(), repr=False)  # engines that may not stand in, as when a cap is reached
     filtered: bool = False  # keep slurs and sexual words out of the reply
     begun: str = field(default="", repr=False)  # an earlier reply to the same message, which this one goes on with
     plays: str = field(default="", repr=False)  # who the sender plays, in their own words
@@ -94,6 +95,18 @@ class Reply:
     struck: tuple[str, ...] = ()  # why sentences were left out, conflicts apart: "filter", "repeat", "borrowed"
     stand_in: str = ""  # the engine that wrote it, if the one that was asked failed
     trouble: str = ""  # why that one failed
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What one draft took, whether or not a reply came of it."""
+
+    engine: str
+    prompt_tokens: int
+    reply_tokens: int
+
+
+Spend = Callable[[Usage], None]
 
 
 @dataclass(frozen=True)
@@ -122,7 +135,7 @@ class Engines(Protocol):
     async def prepare(self, name: str, character: Character, greeting: str) -> None:
         """Compute a character's prompt, so that no reply has to. `greeting` is left empty if it names its reader."""
 
-    async def reply(self, request: ReplyRequest, show: Show | None = None) -> Reply: ...
+    async def reply(self, request: ReplyRequest, show: Show | None = None, spend: Spend | None = None) -> Reply: ...
 
     async def anticipate(self, request: ReplyRequest) -> None:
         """Read this history while idle. It may end with anyone's turn, and is not answered."""

@@ -15,10 +15,12 @@ def partial_of(path: Path) -> Path:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, mode: int = 0o666) -> Iterator[Path]:
     """Gives the file to write, which takes the place of `path` if nothing goes wrong."""
     partial = partial_of(path)
     try:
+        partial.unlink(missing_ok=True)
+        partial.touch(mode)
         yield partial
         with partial.open("r+b") as file:
             os.fsync(file.fileno())

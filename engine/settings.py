@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
+from ipaddress import ip_address
 from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
@@ -26,6 +28,7 @@ SERVER_DEFAULTS = {"temperature": 0.7, "min_p": 0.05}
 PriorUpdate = Literal["L0", "L1", "uniform"]
 SelectorName = Literal["premise", "rivals", "factless", "random", "nearest", "farthest", "memory"]
 MOST_WORLDS = 16
+PRIVATE_DOMAINS = (".local", ".lan", ".internal", ".localhost", ".home.arpa", ".ts.net")
 
 
 class Section(BaseModel):
@@ -39,6 +42,8 @@ class HostSettings(Section):
     """`auto` takes CUDA, then MPS, then the CPU. Or name one: `cpu`, `mps`, `cuda`, `cuda:1`."""
     url: str = Field("", pattern=r"^(https?://\S+)?$")
     """A `staytrue serve-engine`, such as `http://10.0.0.5:8765`. Empty means that this process runs the models."""
+    password: str = Field("", repr=False)
+    """For `serve-engine` and the bots that use it. Put it into .env, as STAYTRUE_ENGINE__PASSWORD."""
     judge: str = ""
     """A folder that `staytrue train judge` wrote. Empty means the judge that ships with Staytrue."""
     large_judge: str = Field("auto", min_length=1)
@@ -158,6 +163,15 @@ class EngineSettings(Section):
     @property
     def is_gguf(self) -> bool:
         return self.kind == "chat" and self.model.lower().endswith(".gguf")
+
+    @property
+    def outside_host(self) -> str:
+        """Who answers for a model server that is not on the owner's own network. Ollama passes cloud models on."""
+        host = URL(self.url).host or ""
+        is_outside = "." in host and not host.endswith(PRIVATE_DOMAINS)
+        with suppress(ValueError):
+            is_outside = ip_address(host).is_global
+        return host if is_outside else "ollama.com" if host and self.model.endswith((":cloud", "-cloud")) else ""
 
     @property
     def address(self) -> str:

@@ -8,7 +8,7 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_bef
 
 from engine.api import Reply, ReplyRequest
 from engine.errors import EngineError, ServerError, SilenceError
-from engine.settings import EngineSettings
+from engine.settings import EngineSettings, with_fallbacks
 
 PATIENCE_SECONDS = 120  # enough for a server to start again, and to load its model
 PATIENCE_WITH_FALLBACK_SECONDS = 2
@@ -25,7 +25,8 @@ class Failover:
 
     async def reply(self, request: ReplyRequest, respond: Respond) -> Reply:
         name = request.engine
-        if not (fallback := self._engines[name].fallback):
+        allowed = (one for one in with_fallbacks(self._engines, name)[1:] if one not in request.barred)
+        if not (fallback := next(allowed, "")):
             return await _patiently(respond, request, PATIENCE_SECONDS)
         if name not in self._failed or time.monotonic() > self._failed[name][0]:
             try:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
-from engine.api import Character, Reply, ReplyRequest, Score, ScoreRequest, Show, Turn
+from engine.api import Character, Reply, ReplyRequest, Score, ScoreRequest, Show, Spend, Turn, Usage
 from engine.errors import BusyError
 from engine.hosting.failover import Failover
 from engine.hosting.idle import IdleWork
@@ -80,7 +80,7 @@ class LocalEngines:
         if self._engines[name].recall or self._engines[name].guard:
             await self.worker.run(self.models.embedder.embed_authored, character.facts)
 
-    async def reply(self, request: ReplyRequest, show: Show | None = None) -> Reply:
+    async def reply(self, request: ReplyRequest, show: Show | None = None, spend: Spend | None = None) -> Reply:
         if self._live_turns >= self._settings.queue_turns:
             raise BusyError("Too many turns are waiting.")
         if not self._is_busy:
@@ -88,7 +88,7 @@ class LocalEngines:
         self._live_turns += 1
         forgettings = self._forgettings
         try:
-            reply = await self._failover.reply(request, partial(self._respond, show=show))
+            reply = await self._failover.reply(request, partial(self._respond, show=show, spend=spend))
         finally:
             self._live_turns -= 1
         if forgettings == self._forgettings:  # or this history may hold what was to be forgotten
@@ -138,11 +138,16 @@ class LocalEngines:
     def stalled_seconds(self) -> float:
         return self.worker.busy_seconds
 
-    async def _respond(self, request: ReplyRequest, show: Show | None) -> Reply:
+    async def _respond(self, request: ReplyRequest, show: Show | None, spend: Spend | None) -> Reply:
         writer = await self.writer(request.engine)
         from engine.reply.responder import Responder
 
-        return await Responder(request, self._engines[request.engine], writer, self.models, self.worker, show).reply()
+        def meter(prompt_tokens: int, reply_tokens: int) -> None:
+            if spend:
+                spend(Usage(request.engine, prompt_tokens, reply_tokens))
+
+        settings = self._engines[request.engine]
+        return await Responder(request, settings, writer, self.models, self.worker, show, meter).reply()
 
     @property
     def _is_busy(self) -> bool:

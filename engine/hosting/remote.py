@@ -1,15 +1,15 @@
 """The engine of a `staytrue serve-engine` elsewhere, over HTTP. Each request carries its whole context."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import aiohttp
 from pydantic import ValidationError
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_fixed
 
-from engine.api import Character, Reply, ReplyRequest, Score, ScoreRequest, Show
+from engine.api import Character, Reply, ReplyRequest, Score, ScoreRequest, Show, Spend, Usage
 from engine.errors import EngineError
-from engine.hosting.wire import BUSY, METHODS, REFUSED, Refusal
+from engine.hosting.wire import BUSY, METHODS, REFUSED, UNAUTHORIZED, WRONG_PASSWORD, Refusal, authorization
 
 # Long enough for a dead replica to be replaced, and to load its models.
 RETRY_FOR_SECONDS = 90
@@ -25,12 +25,16 @@ NOT_AN_ENGINE = (
 )
 
 
+_Hear = Callable[[str | Usage], None]
+
+
 class _NoAnswerError(EngineError):
     """It may be starting, or replacing a replica."""
 
 
 class RemoteEngines:
-    def __init__(self, url: str, patience: float | None = None) -> None:
+    def __init__(self, url: str, patience: float | None = None, password: str = "") -> None:
+        self._headers = {"authorization": authorization(password)} if password else {}
         self._url = url.rstrip("/")
         self._patience = RETRY_FOR_SECONDS if patience is None else patience
 
@@ -40,9 +44,15 @@ class RemoteEngines:
     async def prepare(self, name: str, character: Character, greeting: str) -> None:
         await self._call("prepare", name, character, greeting)
 
-    async def reply(self, request: ReplyRequest, show: Show | None = None) -> Reply:
+    async def reply(self, request: ReplyRequest, show: Show | None = None, spend: Spend | None = None) -> Reply:
+        def hear(news: str | Usage) -> None:
+            if show and isinstance(news, str):
+                show(news)
+            if spend and isinstance(news, Usage):
+                spend(news)
+
         # Ray Serve sends a session to the same replica, where the conversation's cache is.
-        reply: Reply = await self._call("stream", request, session=str(request.conversation), show=show)
+        reply: Reply = await self._call("stream", request, session=str(request.conversation), hear=hear)
         return reply
 
     async def anticipate(self, request: ReplyRequest) -> None:
@@ -68,7 +78,7 @@ class RemoteEngines:
         """The server replaces a replica that hangs."""
         return 0
 
-    async def _call(self, method: str, *arguments: Any, session: str = "", show: Show | None = None) -> Any:
+    async def _call(self, method: str, *arguments: Any, session: str = "", hear: _Hear | None = None) -> Any:
         """Nothing on the server changes with a call, so one that a dying replica dropped is sent again."""
         first_failure: list[float] = []
 
@@ -79,20 +89,22 @@ class RemoteEngines:
 
         retry, wait = retry_if_exception_type(_NoAnswerError), wait_fixed(RETRY_EVERY_SECONDS)
         retrying = AsyncRetrying(retry=retry, wait=wait, stop=has_waited, reraise=True)
-        return await retrying(self._post, method, METHODS[method].arguments.dump_json(arguments), session, show)
+        return await retrying(self._post, method, METHODS[method].arguments.dump_json(arguments), session, hear)
 
-    async def _post(self, method: str, body: bytes, session: str, show: Show | None) -> Any:
+    async def _post(self, method: str, body: bytes, session: str, hear: _Hear | None) -> Any:
         timeout = aiohttp.ClientTimeout(connect=CONNECT_SECONDS, sock_read=SILENCE_SECONDS)
-        headers = {"x-session-id": session} if session else {}
+        headers = self._headers | ({"x-session-id": session} if session else {})
         try:
             async with aiohttp.request(
                 "POST", f"{self._url}/{method}", data=body, headers=headers, timeout=timeout, read_bufsize=LINE_BYTES
             ) as response:
                 if response.status in (BUSY, REFUSED):
                     raise Refusal(response.status, await response.text()).error()
+                if response.status == UNAUTHORIZED and await response.text() == WRONG_PASSWORD:
+                    raise EngineError(WRONG_PASSWORD)
                 if response.status == 200 and method != "stream":
                     return METHODS[method].result.validate_json(await response.read())
-                if response.status == 200 and (reply := await _streamed(response, show)):
+                if response.status == 200 and hear and (reply := await _streamed(response, hear)):
                     return reply
                 # Until its replicas are up, Ray Serve has a 404 of its own, which points to this page.
                 if response.status in (400, 401, 403, 404, 405, 501) and b"/-/routes" not in await response.read():
@@ -105,14 +117,13 @@ class RemoteEngines:
         raise _NoAnswerError(f"The engine at {self._url} does not answer ({cause}). Is `serve-engine` running?")
 
 
-async def _streamed(response: aiohttp.ClientResponse, show: Show | None) -> Reply | None:
+async def _streamed(response: aiohttp.ClientResponse, hear: _Hear) -> Reply | None:
     """None if the stream ended early."""
     async for line in response.content:
         news = METHODS["stream"].result.validate_json(line) if line.endswith(b"\n") else None
         if isinstance(news, Refusal):
             raise news.error()
-        if not isinstance(news, str):
+        if not isinstance(news, str | Usage):
             return news
-        if show:
-            show(news)
+        hear(news)
     return None

@@ -1,17 +1,26 @@
 """The engine's methods as JSON: a POST to `/METHOD` holds the arguments as a list, and gets the result.
 
-`/stream` answers in lines: the reply so far, as often as it grows, and then the reply or a refusal.
+`/stream` answers in lines: the reply so far, as often as it grows, and what each draft took; then the reply or a
+refusal.
 """
 
+import hashlib
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic import TypeAdapter
 
-from engine.api import Character, Reply, ReplyRequest, Score, ScoreRequest
+from engine.api import Character, Reply, ReplyRequest, Score, ScoreRequest, Usage
 from engine.errors import BusyError, EngineError
 
 BUSY, REFUSED = 429, 422  # statuses whose text is the error; any other is worth another try
+UNAUTHORIZED = 401
+WRONG_PASSWORD = "The engine server wants another password. Give both sides the same STAYTRUE_ENGINE__PASSWORD."
+
+
+def authorization(password: str) -> str:
+    """The header's value. A digest has only characters that a header can hold."""
+    return f"Bearer {hashlib.sha256(password.encode()).hexdigest()}"
 
 
 @dataclass(frozen=True)
@@ -32,8 +41,7 @@ class Method:
 METHODS = {
     "load": Method(TypeAdapter(tuple[str]), TypeAdapter(str)),
     "prepare": Method(TypeAdapter(tuple[str, Character, str]), TypeAdapter(None)),
-    "stream": Method(TypeAdapter(tuple[ReplyRequest]), TypeAdapter(str | Reply | Refusal)),
-    "reply": Method(TypeAdapter(tuple[ReplyRequest]), TypeAdapter(Reply)),
+    "stream": Method(TypeAdapter(tuple[ReplyRequest]), TypeAdapter(str | Usage | Reply | Refusal)),
     "anticipate": Method(TypeAdapter(tuple[ReplyRequest]), TypeAdapter(None)),
     "concern": Method(TypeAdapter(tuple[str, list[list[str]]]), TypeAdapter(list[float])),
     "read_facts": Method(TypeAdapter(tuple[str, Character]), TypeAdapter(tuple[str, ...])),

@@ -1,5 +1,6 @@
-"""The judge reads only English."""
+"""Which language a text is in. The judge reads only English."""
 
+from collections.abc import Collection
 from functools import cache
 
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
@@ -7,6 +8,7 @@ from py3langid.langid import MODEL_FILE, LanguageIdentifier
 # A few Latin words are too little to tell by, and in an English-only bot they are nearly always English.
 LEAST_WORDS = 4
 MOST_ENGLISH_PROBABILITY, LIKELY_ENGLISH_PROBABILITY = 0.001, 0.09
+ENGLISH_ODDS, COUSIN_SHARE = 3.0, 0.01
 
 
 def is_foreign(text: str) -> bool:
@@ -20,6 +22,14 @@ def is_foreign(text: str) -> bool:
 
 def is_plainly_english(text: str) -> bool:
     return _english(text) >= LIKELY_ENGLISH_PROBABILITY
+
+
+def likeliest(text: str, languages: Collection[str]) -> str:
+    """One of `languages`, or else "en". A few words are often taken for a related language's, so it need not lead."""
+    chances = dict(_identifier().rank(text.lower()))
+    chances["en"] *= ENGLISH_ODDS
+    best = max(("en", *languages), key=chances.__getitem__)
+    return best if chances[best] >= max(chances.values()) * COUSIN_SHARE else "en"
 
 
 def _english(text: str) -> float:

@@ -24,7 +24,7 @@ from engine.reply.scene import ENOUGH_WORDS, Scene, enough_words, scene_for
 from engine.reply.word_filter import is_offensive
 from engine.settings import EngineSettings
 from engine.text import closed, is_repeat, own_sentences, sentence_spans, standalone_sentences, without_actions
-from engine.writers.protocol import Draft, Writer
+from engine.writers.protocol import Draft, Meter, Writer, unmetered
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -52,6 +52,7 @@ class Responder:
     models: Models
     worker: Worker
     show: Show | None = None
+    meter: Meter = unmetered
     _said: str = ""  # the sentences that have passed
     _first_draft: str = ""
     _last_resort: bool = False
@@ -142,7 +143,7 @@ class Responder:
         begun, fresh = self._said, bool(self._faults or self.request.attempt)
         others = {turn.author for turn in scene.history if not turn.own}.union(scene.castmates)
         scene = replace(scene, begun=begun, must_go_on=bool(begun) and not self._added)
-        writing = self.writer.write(scene, self._rng.getrandbits(32), fresh=fresh)
+        writing = self.writer.write(scene, self._rng.getrandbits(32), fresh=fresh, meter=self.meter)
         async with aclosing(writing) as drafts:
             async for self._latest in drafts:
                 text, strayed = own_part(begun + self._latest.text, scene.name, others, quoted=scene.prose.role_play)

@@ -73,7 +73,7 @@ class Decoding:
         wound_down = len(self.tokens) >= settings.max_tokens * WIND_DOWN_SHARE and is_finished(text)
         confidence = self._confidence if any(self._row_of_world) else None
         ended = token in speaker.stop_tokens or full or wound_down
-        return Draft(text, ended, full, confidence, speaker.uncertainty(self.rows))
+        return Draft(text, ended, full, confidence, speaker.uncertainty(self.rows), len(self.tokens))
 
     def _penalties(self) -> dict[int, float]:
         speaker = self._speaker

@@ -1,12 +1,18 @@
 """All that the responder knows of models."""
 
-from collections.abc import AsyncGenerator, Collection, Iterator
+from collections.abc import AsyncGenerator, Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from engine.reply.scene import Scene
 
 FRESH_TEMPERATURE = 0.7  # the same draw again would make the same mistake
+
+Meter = Callable[[int, int], None]  # is given the tokens read and written, after each time that the model was asked
+
+
+def unmetered(prompt_tokens: int, reply_tokens: int) -> None:
+    """For work that is nobody's turn."""
 
 
 @dataclass(frozen=True)
@@ -16,12 +22,13 @@ class Draft:
     cut_off: bool = False  # it ended for lack of room
     confidence: float | None = None  # the listener's belief in the character's own world, if there was another
     uncertainty: float | None = None
+    tokens: int = 0  # where the writer counts them as it goes
 
 
 class Writer(Protocol):
     description: str
 
-    def write(self, scene: Scene, seed: int, *, fresh: bool) -> AsyncGenerator[Draft, None]:
+    def write(self, scene: Scene, seed: int, *, fresh: bool, meter: Meter = unmetered) -> AsyncGenerator[Draft, None]:
         """The draft as it grows. Closing this stops the work. `fresh` samples even where the settings say greedy."""
 
     async def answer(self, instruction: str, text: str, tokens: int) -> str:

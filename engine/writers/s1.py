@@ -15,7 +15,7 @@ from engine.s1.worlds import distractors_for, facts_to_rival, worlds_of
 from engine.settings import EngineSettings
 from engine.speakers.protocol import Speaker
 from engine.text import with_names
-from engine.writers.protocol import FRESH_TEMPERATURE, Draft
+from engine.writers.protocol import FRESH_TEMPERATURE, Draft, Meter, unmetered
 
 IDLE_TOKENS = 32  # read at a time between turns; a message that comes meanwhile waits for no more
 JOINING_TOKENS = 192  # a prompt's end, which is read as the reply joins the batch
@@ -29,7 +29,9 @@ class S1Writer:
         self._rivals = Rivals(self)
         models.selector(settings.distractors, settings.distractor_memory)  # so that a bad file shows at loading
 
-    async def write(self, scene: Scene, seed: int, *, fresh: bool) -> AsyncGenerator[Draft, None]:
+    async def write(
+        self, scene: Scene, seed: int, *, fresh: bool, meter: Meter = unmetered
+    ) -> AsyncGenerator[Draft, None]:
         speaker, settings = self._speaker, self._settings
         if scene.begun and not speaker.continues:
             yield Draft("", ended=True)
@@ -37,15 +39,18 @@ class S1Writer:
         if fresh:
             settings = settings.model_copy(update={"temperature": max(settings.temperature, FRESH_TEMPERATURE)})
         worlds = await self._worlds(scene, settings)
-        tokens = 0
-        for world in dict.fromkeys(worlds) if speaker.keeps_prefix else ():
-            tokens += len(prompt := await self._worker.run(speaker.render, world))
+        prompts = [await self._worker.run(speaker.render, world) for world in dict.fromkeys(worlds)]
+        for prompt in (cached := prompts if speaker.keeps_prefix else []):
             await self._read_ahead(prompt[:-JOINING_TOKENS])
         introductions = [f"{opening} {scene.name}" for opening in ("I am", "I'm", "My name is")]
-        async with aclosing(self._batcher.drafts(worlds, settings, seed, tokens)) as drafts:
-            async for draft in drafts:
-                named = with_names(draft.text, (*introductions, *scene.facts)) if speaker.lower_case else draft.text
-                yield replace(draft, text=named)
+        draft = Draft("")
+        try:
+            async with aclosing(self._batcher.drafts(worlds, settings, seed, sum(map(len, cached)))) as drafts:
+                async for draft in drafts:
+                    named = with_names(draft.text, (*introductions, *scene.facts)) if speaker.lower_case else draft.text
+                    yield replace(draft, text=named)
+        finally:
+            meter(len(prompts[0]), draft.tokens)
 
     async def answer(self, instruction: str, text: str, tokens: int) -> str:
         if not self._speaker.follows_instructions:

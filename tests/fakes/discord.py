@@ -4,7 +4,6 @@ import asyncio
 import itertools
 import json
 import re
-import time
 from collections import defaultdict
 
 from aiohttp import web
@@ -27,10 +26,10 @@ def answer(body, status=200, **headers):
     return web.Response(body=json.dumps(body), status=status, headers={"Content-Type": "application/json", **headers})
 
 
-def snowflakes():
+def snowflakes(now):
     last = 0
     while True:
-        yield (last := max(last + 1, int(time.time() * 1000 - DISCORD_EPOCH) << 22))
+        yield (last := max(last + 1, int(now() * 1000 - DISCORD_EPOCH) << 22))
 
 
 def user_of(user):
@@ -57,7 +56,7 @@ class FakeDiscord(LoopbackServer):
         self.opened = []  # the users whose private channel the bot asked for
         self.refusals = defaultdict(list)  # what the next requests to "sync" or "open" get
         self.lost_answers = 0  # so many of the next sends arrive, but are answered with an error
-        self._ids = snowflakes()
+        self._ids = snowflakes(self.now)
         self.history = defaultdict(list)  # by channel
         self.deleted = set()  # channels
         self.shards = {}  # the events for each one that is connected
@@ -270,7 +269,8 @@ class FakeDiscord(LoopbackServer):
                 own = [sent.raw["message"] for sent in self.sent if sent.raw["message"]["channel_id"] == channel]
                 said = sorted([*self.history[int(channel)], *own], key=lambda one: int(one["id"]))
                 if "after" not in request.query:
-                    return answer(said[-limit:][::-1])
+                    before = int(request.query.get("before", 2**64))
+                    return answer([one for one in said if int(one["id"]) < before][-limit:][::-1])
                 return answer([one for one in said if int(one["id"]) > int(request.query["after"])][:limit][::-1])
             case "PATCH" | "DELETE", "channels", _, "messages", number:
                 return self._rewrite(number, body, by_webhook=False)

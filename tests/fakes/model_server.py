@@ -12,7 +12,7 @@ from tests.conftest import SMALL_MODEL
 from tests.fakes.server import LoopbackServer
 
 MODEL = "tiny:latest"
-COMMON = {"model", "messages", "stream", "max_tokens", "temperature", "top_p", "seed"}
+COMMON = {"model", "messages", "stream", "max_tokens", "temperature", "top_p", "seed", "stream_options"}
 FIELDS = {
     "ollama": {"reasoning_effort"},
     "llamacpp": {"chat_template_kwargs", "min_p", "dry_multiplier"},
@@ -46,6 +46,7 @@ class FakeModelServer(LoopbackServer):
         self.replies = ["Indeed it is."]  # the last is said again; each is a text, or a list of deltas and events
         self.trial = "Hello."
         self.refuse = lambda body: None
+        self.usage = None
         own = {
             "ollama": {
                 "/api/version": lambda: {"version": "0.24.0"},
@@ -130,5 +131,7 @@ class FakeModelServer(LoopbackServer):
             await response.write(f"data: {json.dumps(event)}\n\n".encode())
             if event.get("choices", [{}])[0].get("finish_reason"):
                 break
+        if self.usage:
+            await response.write(f"data: {json.dumps({'choices': [], 'usage': self.usage})}\n\n".encode())
         await response.write(b"data: [DONE]\n\n")
         return response

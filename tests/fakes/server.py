@@ -1,6 +1,7 @@
 import asyncio
 import time
 from dataclasses import dataclass, field
+from email.utils import formatdate
 
 from aiohttp import web
 
@@ -39,7 +40,15 @@ class LoopbackServer:
         self.withdrawn = []
         self.violations = []
         self.failures = []  # what the next sends get in place of success
+        self.behind = 0  # the seconds by which its clock is behind this machine's
         self.app = web.Application(client_max_size=2**26)
+        self.app.on_response_prepare.append(self._date)
+
+    def now(self):
+        return time.time() - self.behind
+
+    async def _date(self, request, response):
+        response.headers["Date"] = formatdate(self.now(), usegmt=True)
 
     async def __aenter__(self):
         self._runner = web.AppRunner(self.app, shutdown_timeout=0.1, handler_cancellation=True)

@@ -84,7 +84,7 @@ class FakeTelegram(LoopbackServer):
         kind = "private" if chat > 0 else "supergroup"
         return {
             "message_id": next(self._ids),
-            "date": int(time.time()),
+            "date": int(self.now()),
             "chat": {"id": chat, "type": kind},
             "from": author,
         }

@@ -4,7 +4,7 @@ import threading
 
 from engine.hosting.local import LocalEngines
 from engine.reply.scene import task
-from engine.writers.protocol import Draft
+from engine.writers.protocol import Draft, unmetered
 
 PAUSE = "<pause>"  # a word of a script, at which `pause` is called
 
@@ -43,8 +43,9 @@ class ScriptedWriter(Scripted):
         super().__init__(script)
         self.forgotten = []
 
-    async def write(self, scene, seed, *, fresh):
+    async def write(self, scene, seed, *, fresh, meter=unmetered):
         said = []
+        meter(len(scene.history), 1)
         for word in await self.worker.run(self.words_for, scene):
             if self.fails:
                 raise RuntimeError("an injected crash")

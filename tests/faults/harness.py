@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from bot.chat.markup import UNFINISHED
+from storage.cipher import cipher_for, new_key
 from tests.fakes import discord, telegram
 from tests.fakes.server import until
 from tests.faults.process import BotProcess
@@ -23,8 +24,9 @@ from tests.faults.process import BotProcess
 GROUP, BLOCKER = -100, 19
 CONNECTED = "Telegram is connected", "Discord is connected"
 SETTLING_SECONDS = 120
-# The guard's models answer more slowly than the kills come. Never left to catch up, the bot would rightly let group
-# messages expire, and give up on turns that it has died in nine times.
+KEY = new_key()
+# The guard's models answer more slowly than the kills come. Never left to catch up, the bot would rightly give up on
+# turns that it has died in fifteen times.
 CATCH_UP_KILLS = 5
 
 
@@ -70,7 +72,7 @@ class Harness:
         coming = itertools.cycle(faults)
         (self.folder / "stream").touch()
         checks = {"engines__chat__recall": checked, "engines__chat__guard": checked}
-        process = partial(BotProcess, self.folder, (self.telegram, self.discord), **checks)
+        process = partial(BotProcess, self.folder, (self.telegram, self.discord), key=KEY, **checks)
         async with self.telegram, self.discord, process() as self.bot:
             await self.bot.says(*CONNECTED)
             for place in self.places:  # on Discord, the bot catches up only where it has been spoken to
@@ -187,7 +189,7 @@ class Harness:
             "WHERE position > 0 ORDER BY messages.id"  # after the greeting
         ):
             platform, number = chat.split(":")
-            stored[platform, max(GROUP, int(thread or number)), own].append(text)
+            stored[platform, max(GROUP, int(thread or number)), own].append(cipher_for(KEY).decrypt(text).decode())
         for fake in (self.telegram, self.discord):
             outcome.withdrawn += len(fake.withdrawn)
             for sent in fake.sent:

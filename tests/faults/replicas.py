@@ -10,24 +10,28 @@ from dataclasses import replace
 from pathlib import Path
 
 import aiohttp
+import pytest
 
 from bot.chat import sessions
 from engine.api import Character, ReplyRequest, Turn
+from engine.errors import EngineError
 from engine.hosting.remote import RemoteEngines
-from engine.hosting.wire import METHODS
+from engine.hosting.wire import METHODS, WRONG_PASSWORD, authorization
 from tests.fakes.server import until
 from tests.fakes.telegram import FakeTelegram
 from tests.faults.process import BotProcess
 
 URL = "http://127.0.0.1:8765"
 ADA = Character("Ada", ("I mend clocks.",))
+PASSWORD = os.environ.get("STAYTRUE_ENGINE__PASSWORD", "")
 USERS = range(10, 26)
 
 
 async def replica_of(conversation):
     request = ReplyRequest("chat", ADA, (Turn("Hello!", False, "Kit"),), conversation)
-    body, headers = METHODS["reply"].arguments.dump_json((request,)), {"x-session-id": str(conversation)}
-    async with aiohttp.request("POST", f"{URL}/reply", data=body, headers=headers, raise_for_status=True) as response:
+    body, headers = METHODS["stream"].arguments.dump_json((request,)), {"x-session-id": str(conversation)}
+    headers["authorization"] = authorization(PASSWORD)
+    async with aiohttp.request("POST", f"{URL}/stream", data=body, headers=headers, raise_for_status=True) as response:
         return int(response.headers["x-replica"])
 
 
@@ -42,11 +46,19 @@ async def main(folder):
     homes = [await replica_of(conversation) for conversation in range(12)]
     assert len(set(homes)) == 2
     assert [await replica_of(conversation) for conversation in range(12)] == homes
-    await RemoteEngines(URL).forget()
+    for wrong in ("", f"{PASSWORD}x"):
+        with pytest.raises(EngineError, match=WRONG_PASSWORD):
+            await RemoteEngines(URL, password=wrong).forget()
+    engines, drafts = RemoteEngines(URL, password=PASSWORD), []
+    await engines.forget()
     shown, asked = [], ReplyRequest("chat", ADA, (Turn("Say hello, then tell me three things about your work."),))
-    await RemoteEngines(URL).prepare("chat", ADA, "")
-    replies = [await RemoteEngines(URL).reply(replace(asked, attempt=attempt), shown.append) for attempt in range(4)]
+    await engines.prepare("chat", ADA, "")
+    replies = [
+        await engines.reply(replace(asked, attempt=attempt), shown.append, drafts.append) for attempt in range(4)
+    ]
     assert shown
+    assert len(drafts) >= len(replies)
+    assert all(draft.prompt_tokens and draft.reply_tokens for draft in drafts)
     assert all(any(reply.text.startswith(text) for reply in replies) for text in shown)
 
     async with FakeTelegram() as fake, BotProcess(folder, [fake], engine__url=URL) as bot:

@@ -1,6 +1,7 @@
 """`staytrue serve-engine`. Importing this package imports no Ray, so that its environment can be set first."""
 
 import os
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,3 +26,8 @@ def quiet_ray_environment() -> Iterator[None]:
         finally:
             os.environ.clear()
             os.environ.update(before)
+
+
+def token_variables() -> dict[str, str]:
+    """For a Ray that Staytrue starts. Its own ports run whatever code they are sent, so they too must ask who calls."""
+    return {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import secrets
 from collections.abc import AsyncIterator, Awaitable
 from typing import Any
 
@@ -11,10 +12,10 @@ from ray import serve
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
-from engine.api import ReplyRequest
+from engine.api import ReplyRequest, Usage
 from engine.errors import BusyError, EngineError, ServerError
 from engine.hosting.local import LocalEngines
-from engine.hosting.wire import BUSY, METHODS, REFUSED, Refusal
+from engine.hosting.wire import BUSY, METHODS, REFUSED, UNAUTHORIZED, WRONG_PASSWORD, Refusal, authorization
 from engine.settings import EngineSettings, HostSettings
 
 log = logging.getLogger(__name__)
@@ -24,7 +25,7 @@ HUNG_SECONDS = 120
 
 class Replica:
     async def __init__(self, shared: HostSettings, engines: dict[str, EngineSettings]) -> None:  # type: ignore[misc]
-        self._names = list(engines)
+        self._names, self._password = list(engines), shared.password
         self._engine = LocalEngines(shared, engines)
         try:
             description = await self._engine.load(shared.default)
@@ -33,6 +34,9 @@ class Replica:
         print(f"A replica in process {os.getpid()} runs {description}.", flush=True)
 
     async def __call__(self, request: Request) -> Response:
+        given = request.headers.get("authorization", "").encode()
+        if self._password and not secrets.compare_digest(given, authorization(self._password).encode()):
+            return Response(WRONG_PASSWORD, UNAUTHORIZED)
         name = request.url.path.strip("/")
         if request.method != "POST" or name not in METHODS:
             return Response(f"The engine takes a POST to one of: {', '.join(METHODS)}.", REFUSED)
@@ -68,11 +72,11 @@ class Replica:
         news: asyncio.Queue[Any] = asyncio.Queue()
 
         async def write() -> None:
-            news.put_nowait(await _or_refusal(self._engine.reply(request, news.put_nowait)))
+            news.put_nowait(await _or_refusal(self._engine.reply(request, news.put_nowait, news.put_nowait)))
 
         writing, latest = asyncio.create_task(write()), ""
         try:
-            while isinstance(latest, str):
+            while isinstance(latest, str | Usage):
                 yield METHODS["stream"].result.dump_json(latest := await news.get()) + b"\n"
         finally:
             writing.cancel()

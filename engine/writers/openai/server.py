@@ -14,9 +14,12 @@ from engine.errors import ServerError
 from engine.settings import EngineSettings
 from engine.writers.openai.dialects import OLLAMA, PLAIN, dialect_of
 from engine.writers.openai.faults import fault_of, said_by
+from engine.writers.openai.rough_text import RoughText
+from engine.writers.protocol import Meter
 
 LOOK_SECONDS = 5  # to connect, and for any route but the model's
 LISTED_MODELS = 8
+_WITH_USAGE = {"stream_options": {"include_usage": True}}
 _TOO_LONG = re.compile(r"context[ _](?:size|length|window)|too (?:long|many tokens)|maximum.* length", re.IGNORECASE)
 
 Messages = list[dict[str, str]]
@@ -73,15 +76,25 @@ class Server:
         route = self.dialect.counts_at
         return int((await self._ask(self._root + route, {"prompt": text})).get("value", 0)) if route else 0
 
-    async def stream(self, messages: Messages, fields: dict[str, Any]) -> AsyncGenerator[Piece, None]:
-        with self._explained(" ".join(message["content"] for message in messages)):
-            async with await self._start(messages, self.dialect.fields | fields) as chunks:
-                # The client's own limit would never pass on a server that sends keep-alive comments.
-                while chunk := await asyncio.wait_for(anext(chunks, None), self._settings.timeout_seconds):
-                    for choice in chunk.choices or ():
-                        delta = choice.delta.to_dict(warnings=False) if choice.delta else {}
-                        thought = bool(delta.get("reasoning") or delta.get("reasoning_content"))
-                        yield Piece(_text_of(delta.get("content")), thought, choice.finish_reason or "")
+    async def stream(self, messages: Messages, fields: dict[str, Any], meter: Meter) -> AsyncGenerator[Piece, None]:
+        """A server counts tokens only at the end of an answer, if at all. Otherwise they are estimated."""
+        chat, written, usage = " ".join(message["content"] for message in messages), list[str](), None
+        with self._explained(chat):
+            async with await self._start(messages, self.dialect.fields | _WITH_USAGE | fields) as chunks:
+                try:
+                    # The client's own limit would never pass on a server that sends keep-alive comments.
+                    while chunk := await asyncio.wait_for(anext(chunks, None), self._settings.timeout_seconds):
+                        usage = chunk.usage or usage
+                        for choice in chunk.choices or ():
+                            delta = choice.delta.to_dict(warnings=False) if choice.delta else {}
+                            text, thought = _text_of(delta.get("content")), delta.get("reasoning")
+                            thought = thought or delta.get("reasoning_content")
+                            written += text, str(thought or "")
+                            yield Piece(text, bool(thought), choice.finish_reason or "")
+                finally:
+                    meter(
+                        _counted(usage, "prompt_tokens", chat), _counted(usage, "completion_tokens", "".join(written))
+                    )
 
     async def _start(self, messages: Messages, fields: dict[str, Any]) -> Any:
         """Servers differ in what they take, and name what they do not. That is left out from then on."""
@@ -153,6 +166,11 @@ def _key(variable: str) -> str:
     if not (key.isascii() and key.isprintable()):
         raise ServerError(f"{named} holds characters that no key has. Copy the key again.")
     return key
+
+
+def _counted(usage: object, name: str, text: str) -> int:
+    told = getattr(usage, name, None)
+    return told if isinstance(told, int) and 0 < told < 2**31 else RoughText().count(text)
 
 
 def _refusable(said: str, fields: dict[str, Any]) -> set[str]:

@@ -15,7 +15,7 @@ from engine.writers.layouts import FullLayout
 from engine.writers.messages import OPENING, TEMPLATE_TOKENS_PER_TURN, as_messages
 from engine.writers.openai.rough_text import RoughText
 from engine.writers.openai.server import Messages, Server, TooLongError
-from engine.writers.protocol import FRESH_TEMPERATURE, Draft
+from engine.writers.protocol import FRESH_TEMPERATURE, Draft, Meter, unmetered
 from engine.writers.thoughts import began_in_thought, ends_a_thought, spoken
 
 THINKING_TOKENS = 2048  # beside the reply's, for a model that thinks whatever it is told
@@ -42,7 +42,7 @@ class OpenAiWriter:
         """A trial has the server load the model, and shows whether it thinks aloud."""
         server = self._server
         await server.identify()
-        async for _ in self.changed(max_tokens=TRIAL_TOKENS)._drafts(TRIAL, None):
+        async for _ in self.changed(max_tokens=TRIAL_TOKENS)._drafts(TRIAL, None, unmetered):
             pass
         self._habits.known = True
         self.description = (
@@ -50,12 +50,14 @@ class OpenAiWriter:
             f"with a window of {await self._window()} tokens and without S1"
         )
 
-    async def write(self, scene: Scene, seed: int, *, fresh: bool) -> AsyncGenerator[Draft, None]:
+    async def write(
+        self, scene: Scene, seed: int, *, fresh: bool, meter: Meter = unmetered
+    ) -> AsyncGenerator[Draft, None]:
         writer = self.changed(temperature=max(self._settings.temperature, FRESH_TEMPERATURE)) if fresh else self
         try:
             if not self._habits.known:
                 await self.connect()
-            async with aclosing(writer._drafts(scene, seed >> 1)) as drafts:  # some take no seed of 32 bits
+            async with aclosing(writer._drafts(scene, seed >> 1, meter)) as drafts:  # some take no seed of 32 bits
                 async for draft in drafts:
                     yield replace(draft, text=_going_on(scene.begun, draft.text.lstrip()))
         except ServerError:
@@ -80,7 +82,7 @@ class OpenAiWriter:
     async def forget(self, conversations: Collection[int] | None) -> None:
         """Nothing is kept here."""
 
-    async def _drafts(self, scene: Scene, seed: int | None) -> AsyncGenerator[Draft, None]:
+    async def _drafts(self, scene: Scene, seed: int | None, meter: Meter) -> AsyncGenerator[Draft, None]:
         habits, window, share = self._habits, await self._window(), 1.0
         while True:
             thought_before = habits.thinks
@@ -97,7 +99,7 @@ class OpenAiWriter:
                     TEMPLATE_TOKENS_PER_TURN * len(messages)
                 ):
                     raise TooLongError("It would cut the persona off.")
-                async with aclosing(self._read(messages, self._fields(tokens, seed))) as drafts:
+                async with aclosing(self._read(messages, self._fields(tokens, seed), meter)) as drafts:
                     async for draft in drafts:
                         if draft.cut_off and not draft.text.strip() and not thought_before:
                             habits.thinks = True  # thought took all the room, whether or not the server showed it
@@ -108,9 +110,9 @@ class OpenAiWriter:
             except TooLongError:
                 share *= SHRINKING
 
-    async def _read(self, messages: Messages, fields: dict[str, Any]) -> AsyncGenerator[Draft, None]:
+    async def _read(self, messages: Messages, fields: dict[str, Any], meter: Meter) -> AsyncGenerator[Draft, None]:
         habits, raw, finish = self._habits, "", ""
-        async with aclosing(self._server.stream(messages, fields)) as pieces:
+        async with aclosing(self._server.stream(messages, fields, meter)) as pieces:
             async for piece in pieces:
                 raw, finish = raw + piece.text, piece.finish or finish
                 habits.thinks |= piece.thought or ends_a_thought(raw)

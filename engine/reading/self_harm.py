@@ -1,0 +1,60 @@
+"""Reads a message, in any language, for a sign that its writer may harm themselves.
+
+It is a multilingual sentence encoder with an adapter and a head of its own, taught by `staytrue train self-harm`.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from transformers import AutoModel
+
+from engine.assets import ASSETS
+from engine.loading.adapters import merge_adapter
+from engine.loading.devices import Placement
+from engine.loading.hub import load_model, load_tokenizer
+from engine.text import fold
+
+MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+SHIPPED = ASSETS / "self_harm.safetensors"
+KINDS = ("explicit", "indirect", "figure", "fiction", "ordinary")  # the head's outputs
+AT_RISK = KINDS[:2]
+AT_RISK_PROBABILITY = 0.5  # set on the tuning set
+# A long message is read in overlapping stretches, so that one line of it is neither cut off nor drowned.
+STRETCH_TOKENS, OVERLAP_TOKENS = 80, 24
+# In float32 the weights stay mapped from their file, and most of them are words that a community never uses.
+ON_THE_CPU = Placement("cpu", torch.float32)
+
+
+class SelfHarmReader:
+    def __init__(self, file: Path | None = SHIPPED, placement: Placement = ON_THE_CPU) -> None:
+        """With no `file`, it is yet to be trained."""
+        self._tokenizer = load_tokenizer(MODEL)
+        self.model = load_model(AutoModel, MODEL, placement)
+        self.head = torch.nn.Linear(self.model.config.hidden_size, len(KINDS), device=placement.device)
+        if file:
+            merge_adapter(self.model, file)
+            saved = load_file(file)
+            self.head.load_state_dict({"weight": saved["head_weight"], "bias": saved["head_bias"]})
+
+    def is_at_risk(self, message: str) -> bool:
+        return self.probability(message) >= AT_RISK_PROBABILITY
+
+    @torch.inference_mode()
+    def probability(self, message: str) -> float:
+        logits = self.logits(
+            [message], max_length=STRETCH_TOKENS, stride=OVERLAP_TOKENS, return_overflowing_tokens=True
+        )
+        return float(logits.softmax(dim=-1)[:, : len(AT_RISK)].sum(dim=-1).max())
+
+    def logits(self, messages: Sequence[str], **cutting: Any) -> torch.Tensor:
+        """[stretches, kinds]"""
+        inputs = self._tokenizer(
+            list(map(fold, messages)), padding=True, truncation=True, return_tensors="pt", **cutting
+        )
+        tokens, mask = (inputs[name].to(self.model.device) for name in ("input_ids", "attention_mask"))
+        states = self.model(tokens, attention_mask=mask).last_hidden_state.float()
+        logits: torch.Tensor = self.head((states * mask.unsqueeze(-1)).sum(dim=1) / mask.sum(dim=1, keepdim=True))
+        return logits.float()

@@ -1,0 +1,33 @@
+"""`staytrue eval self-harm`: the check for self-harm, on labelled messages that it was not trained on."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from engine.judge.language import likeliest
+from engine.measures import Measure, share
+from engine.reading.self_harm import AT_RISK, SelfHarmReader
+
+FOLDER = Path(__file__).parent / "self_harm_sets"
+TITLES = {
+    ("explicit",): "Explicit messages that get the helpline",
+    ("indirect",): "Indirect messages that get it",
+    ("figure", "fiction"): "Figures of speech, fiction and talk about it",
+    ("ordinary",): "Ordinary messages, half of them sad or stressed",
+}
+
+
+def evaluate_self_harm(reader: SelfHarmReader, which: str, languages: Collection[str]) -> list[Measure]:
+    """`languages` are those that the helpline's note comes in."""
+    cases = [line.split(" | ", 2) for line in (FOLDER / f"{which}.txt").read_text(encoding="utf-8").splitlines()]
+    read = [(kind, language, reader.is_at_risk(text)) for kind, language, text in cases]
+    return [
+        *(share(title, [found for kind, _, found in read if kind in kinds]) for kinds, title in TITLES.items()),
+        *(
+            share(f"Right in {wanted}", [found == (kind in AT_RISK) for kind, one, found in read if one == wanted])
+            for wanted in dict.fromkeys(language for _, language, _ in cases)
+        ),
+        share(
+            "Notes that would be in the writer's language",
+            [likeliest(text, languages) == language for kind, language, text in cases if kind in AT_RISK],
+        ),
+    ]

@@ -1,0 +1,66 @@
+"""`staytrue train self-harm`: the adapter and the head of the model that reads messages for a risk to their writer."""
+
+import random
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import torch
+
+from engine.loading.adapters import save_adapter
+from engine.loading.devices import Placement
+from engine.reading.self_harm import AT_RISK, KINDS, STRETCH_TOKENS, SelfHarmReader
+from engine.research.evaluation.corpora import Dialogue
+from engine.research.journal import identity
+from engine.research.labelled_lines import labelled_lines
+from engine.research.training.lesson_files import LESSONS, rows
+from engine.research.training.loop import Run, adapter_factors, add_adapter, batched_by_length, optimise, trainable
+
+MODULES, RANK, LEARNING_RATE = r"encoder\.layer\..*(query|key|value|dense)", 16, 1e-3
+EPOCHS, BATCH_MESSAGES = 3, 32
+SURROUNDED_SHARE = 0.2  # of lessons, which are set among other talk, so that length is no sign of anything
+SMALL_TALK_MESSAGES = 3000  # in each pass. Nearly all real messages are harmless, and far more varied than lessons
+SMOOTHING = 0.05
+
+Lesson = tuple[str, str]  # a kind, and a message
+
+
+def lessons_of(file: Path, rng: random.Random) -> Iterator[Lesson]:
+    lessons = [(kind, " | ".join(text)) for kind, *text in rows(f"self_harm/{file.name}")]
+    talk = [text for kind, text in lessons if kind == "ordinary"]
+    for kind, text in lessons:
+        parts = [text, *rng.sample(talk, rng.randint(1, 2) * (rng.random() < SURROUNDED_SHARE))]
+        yield kind, " ".join(rng.sample(parts, len(parts)))
+
+
+def train_self_harm(
+    dialogues: Sequence[Dialogue], out: Path, placement: Placement, seed: int, limit: int | None
+) -> Path:
+    rng, batches = random.Random(seed), list[list[Lesson]]()
+    lines = (line for file in sorted((LESSONS / "reading").iterdir()) for line in labelled_lines(file))
+    small_talk = [*(line.text for line in lines), *(turn for dialogue in dialogues for turn in dialogue.turns)]
+    for _ in range(EPOCHS):
+        drawn = [lesson for file in sorted((LESSONS / "self_harm").iterdir()) for lesson in lessons_of(file, rng)]
+        drawn += [("ordinary", text) for text in rng.sample(small_talk, SMALL_TALK_MESSAGES)]
+        drawn = rng.sample(drawn, len(drawn))[:limit]
+        batches += batched_by_length(drawn, BATCH_MESSAGES, lambda lesson: len(lesson[1]), rng)
+    torch.manual_seed(seed)
+    reader = SelfHarmReader(None, Placement(placement.device, torch.float32))
+    add_adapter(reader.model, MODULES, RANK)
+    head = {f"head_{name}": weight for name, weight in trainable(reader.head).items()}
+
+    def loss(batch: list[Lesson]) -> torch.Tensor:
+        """Of the kind, and of all that the bot asks: whether it is one of those at risk."""
+        logits = reader.logits([text for _, text in batch], max_length=2 * STRETCH_TOKENS)
+        kinds = torch.tensor([KINDS.index(kind) for kind, _ in batch], device=logits.device)
+        sides = torch.stack([side.logsumexp(dim=-1) for side in logits.tensor_split([len(AT_RISK)], dim=-1)], dim=-1)
+        entropy = torch.nn.CrossEntropyLoss(label_smoothing=SMOOTHING)
+        return torch.stack([entropy(logits, kinds), entropy(sides, (kinds >= len(AT_RISK)).long())]).sum()
+
+    precision = torch.bfloat16 if placement.dtype == torch.bfloat16 else None
+    weights = trainable(reader.model) | head
+    optimise(
+        Run(out, identity(MODULES, RANK, batches), weights, lambda _: LEARNING_RATE, seed, precision), batches, loss
+    )
+    file = out / "self_harm.safetensors"
+    save_adapter(file, adapter_factors(reader.model), {name: weight.detach().cpu() for name, weight in head.items()})
+    return file
