@@ -9,7 +9,7 @@ RUN pip install --no-cache-dir --no-deps --constraint constraints.txt --index-ur
 COPY . ./
 RUN pip install --no-cache-dir --constraint constraints.txt . \
     && useradd --uid 1000 --create-home staytrue \
-    && install -d -o staytrue /data /cache
+    && install -d -o staytrue -m 700 /data /cache
 
 USER 1000
 WORKDIR /data

@@ -5,11 +5,12 @@ import gc
 import logging
 import signal
 from collections.abc import Coroutine, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from typing import Any
 
 from bot.chat.lanes import pause_after
 from bot.chat.reception import Reception
+from bot.chat.self_harm import load_reader
 from bot.chat.warming import warm
 from bot.config.settings import Config
 from bot.errors import UserError
@@ -19,6 +20,7 @@ from bot.ops.supervision import STEADY_SECONDS, supervise
 from bot.ops.watchdog import Watchdog
 from bot.personas.library import install_bundled
 from bot.platforms.protocol import Service
+from bot.reports.archive import Archive
 from bot.reports.jobs import Jobs
 from bot.services import Services
 from engine.api import Engines
@@ -26,7 +28,10 @@ from engine.errors import EngineError, ServerError
 from engine.hosting.local import LocalEngines
 from engine.settings import with_fallbacks
 from storage.backends.protocol import backend_for
+from storage.backup.editing import encrypt_backups
 from storage.database import Database
+from storage.errors import StorageError
+from storage.schema import needs_upgrade
 from storage.store import Store
 
 log = logging.getLogger(__name__)
@@ -37,11 +42,28 @@ FREE_SHORT_RUNS = 3  # after these, each start waits twice as long as the last
 
 
 @contextmanager
-def open_database(config: Config) -> Iterator[Database]:
-    with closing(Database(backend_for(config.database_url), config.key, config.backups)) as db:
+def open_database(config: Config, *, occupied: bool = False) -> Iterator[Database]:
+    """Brings the data folder up to this release. No bot may run meanwhile; `occupied` if the caller sees to that."""
+    backend = backend_for(config.database_url)
+    with nullcontext() if occupied or not needs_upgrade(backend) else backend.occupy(alone=True):
+        db = Database(backend, config.key, config.backups)
+    with closing(db):
         with db.transaction() as store:
             install_bundled(store)
+        _protect_copies(config)
         yield db
+
+
+def _protect_copies(config: Config) -> None:
+    """The chat text that lies beside the database. What cannot be changed now is tried again at the next start."""
+    try:
+        Archive(config.reports_folder).upgrade(config.settings.reports.zone)
+    except OSError as error:
+        log.warning("Reports from an earlier release still quote chats, since they cannot be changed: %s", error)
+    try:
+        encrypt_backups(config.backups, config.key)
+    except (OSError, StorageError) as error:
+        log.warning("Not every backup is known to be encrypted. %s", error)
 
 
 def engines_for(config: Config, patience: float | None = None) -> Engines:
@@ -50,7 +72,7 @@ def engines_for(config: Config, patience: float | None = None) -> Engines:
         return LocalEngines(settings.engine, settings.engines)
     from engine.hosting.remote import RemoteEngines
 
-    return RemoteEngines(settings.engine.url, patience)
+    return RemoteEngines(settings.engine.url, patience, settings.engine.password)
 
 
 async def load_engine(services: Services) -> str:
@@ -104,6 +126,7 @@ async def _get_ready(services: Services) -> None:
         pause = pause_after(short_runs - FREE_SHORT_RUNS + 1)
         log.warning("The last %d runs ended early, so this one waits %.0f s.", short_runs, pause)
         await asyncio.sleep(pause)
+    await load_reader()
     log.info("The engine is %s.", await load_engine(services))
     log.info("Reading the default persona. On a CPU, a new one can take a minute.")
     await warm(services)
@@ -137,6 +160,7 @@ async def _answer_until(stopping: asyncio.Event, services: Services, platforms: 
 
     scheduler = Jobs(services).start()
     try:
+        await reception.read_the_waiting()
         await reception.resume()
         sharing = [share_work(services, reception, stopping)] if services.db.backend.shared else []
         await _first_of(receive(), warm_the_rest(), prove_steady(), Watchdog(services).run(), wind_down(), *sharing)

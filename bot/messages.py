@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 from bot.chat.markup import inert
 
-# A group has moved on by then. A private chat is answered however late.
+# A group has moved on from a message that reaches the bot this late. A private chat is answered however late.
 GROUP_EXPIRY_SECONDS = 600
 UNKNOWN_PREVIEW = "?"  # the handle on one that may or may not have arrived
 _COMMAND = re.compile(r"/([A-Za-z][\w-]*)(?:\s+(.*))?", re.DOTALL)
@@ -75,12 +75,13 @@ class Incoming:
     whispers: bool = False  # an answer here can be shown to the sender alone
     quote: Quote | None = None
     attachment: Attachment | None = None
-    sent_at: float = field(default_factory=time.time)
+    sent_at: float = field(default_factory=time.time)  # by this machine's clock, however wrong that is
     attempt: int = 0
     cue: Cue | None = None  # in place of any text
     pressed: bool = False  # it came from a button
     proxied: bool = False  # `sender_name` is a part that someone plays, which a program such as PluralKit posts under
     stands_for: str = ""  # the key of the message that it was typed as
+    suspects: tuple[str, ...] = ()  # who may have typed it, where a proxy's post cannot be traced to one message
 
     @property
     def command(self) -> tuple[str, str] | None:

@@ -4,15 +4,18 @@ import secrets
 from dataclasses import dataclass, field
 
 from bot.chat.courier import Courier
+from bot.chat.in_flight import InFlight
 from bot.config.settings import Config, Settings
+from bot.messages import File, Outgoing, Place
 from bot.ops.health import Health
 from bot.platforms.protocol import Platform
 from engine.api import Engines
 from storage.database import Database
 from storage.store import Store
 
-# Locked while a report is written or a user is forgotten, so that no report brings their words back.
+# Locked while a report is sent or a user is forgotten, so that no report brings their words back.
 REPORTS = "reports"
+BACKUPS = "backups"  # locked while one is made or changed
 FORGOTTEN = "forgotten"  # a state that changes with each /forget, so that other bots drop their caches too
 
 
@@ -25,7 +28,7 @@ class Services:
     engine_override: str | None = None  # from `chat --engine`; it does not outlive the process
     health: Health = field(default_factory=Health)
     claim_code: str = field(default_factory=lambda: secrets.token_hex(6))
-    being_answered: set[int] = field(default_factory=set)  # the inbox's ids of the messages that the engine has
+    in_flight: InFlight = field(default_factory=InFlight)
     courier: Courier = field(init=False)
 
     def __post_init__(self) -> None:
@@ -37,6 +40,13 @@ class Services:
 
     def owners(self, store: Store) -> set[str]:
         return self.settings.owners | store.users.owners()
+
+    def tell_owners(self, store: Store, text: str, file: File | None = None) -> list[str]:
+        """Returns their chats, whose lanes the caller wakes once this is committed. A `file` may quote anyone."""
+        places = [Place(owner, private=True) for owner in sorted(self.owners(store))]
+        for place in (reachable := [place for place in places if place.platform in self.platforms]):
+            self.courier.post(store, Outgoing(place, text, file=file), None if file else place.chat)
+        return [place.chat for place in reachable]
 
     def is_owner(self, store: Store, user: str) -> bool:
         return self.is_named_owner(user) or store.users.standing(user).owner

@@ -12,6 +12,10 @@ from storage.store import Store
 WAITING = ("turn", "overheard")
 
 
+def is_known(store: Store, key: str) -> bool:
+    return store.inbox.has(key) or bool(store.lines.with_key(key)) or store.quotes.has(key)
+
+
 def edit(store: Store, message: Incoming) -> None:
     """An edit draws no new reply, and never becomes a command."""
     if not (text := in_scene(message)):
@@ -21,6 +25,7 @@ def edit(store: Store, message: Incoming) -> None:
     if state in WAITING:
         edited = replace(Incoming.load(payload), text=message.text)
         store.inbox.rewrite(item, (as_overheard(edited) if state == "overheard" else edited).dump())
+    store.quotes.edit(message.key, text)
     heard = store.lines.with_key(message.key)
     for said in heard:
         _clear_quotes(store, said, text)
@@ -28,8 +33,12 @@ def edit(store: Store, message: Incoming) -> None:
         store.lines.edit(line, text, lambda memory: says(text, memory))
 
 
-def delete(store: Store, key: str) -> None:
-    """A person's words go for good. A reply only leaves the history, since the report should still see it."""
+def delete(store: Store, key: str) -> list[int]:
+    """A person's words go for good. A reply only leaves the history, since the report should still see it.
+
+    Returns the inbox's id of the message, if it was waiting.
+    """
+    store.quotes.edit(key, "")
     item, state, _ = store.inbox.find(key) or (0, "", "")
     if state in WAITING:
         store.inbox.settle([item], "expired")
@@ -39,6 +48,7 @@ def delete(store: Store, key: str) -> None:
         else:
             _clear_quotes(store, message, "")
             store.lines.delete(message.line)
+    return [item] if state in WAITING else []
 
 
 def take_the_place_of_original(store: Store, proxied: Incoming) -> bool:

@@ -52,13 +52,8 @@ class Burst:
 
 def next_burst(store: Store, chat: str) -> Burst | None:
     """The oldest waiting message, with those that follow on from it in its thread. A cue goes first, and alone."""
-    waiting: list[tuple[Received, Incoming]] = []
-    for item in store.inbox.waiting("turn", chat):
-        message = Incoming.load(item.payload)
-        if message.expired:
-            store.inbox.settle([item.id], "expired")
-        else:  # the chat may have moved since
-            waiting.append((item, replace(message, place=replace(message.place, chat=chat))))
+    loaded = ((item, Incoming.load(item.payload)) for item in store.inbox.waiting("turn", chat))
+    waiting = [(item, replace(one, place=replace(one.place, chat=chat))) for item, one in loaded]  # it may have moved
     burst = [(item, message) for item, message in waiting if message.cue][:1]
     for item, message in () if burst else waiting:
         if not burst or message.place == burst[0][1].place:

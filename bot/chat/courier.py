@@ -19,6 +19,7 @@ from storage.store import Store
 log = logging.getLogger(__name__)
 
 GIVE_UP_SECONDS = 3 * 86_400
+LEAST_TRIES = 8  # whatever the clock says, since it may have leapt
 
 
 class Courier:
@@ -74,17 +75,17 @@ class Courier:
             message = replace(message, replaces="".join(handles[message.part : message.part + 1]))
         delivery = None
         try:
-            if time.time() - parcel.created_at > GIVE_UP_SECONDS:
-                raise UndeliverableError("it has waited for three days")
             if chat != message.place.chat:  # its id has changed since, and its messages' ids with it
                 message = replace(message, place=replace(message.place, chat=chat), replaces="")
             if message.text or message.replaces:
                 delivery = await self._platforms[message.place.platform].send(message)
         except TryLaterError as error:
-            self._failures[chat] = self._failures.get(chat, 0) + 1
-            log.warning("A message to %s must wait: %s", chat, error)
-            await asyncio.sleep(error.seconds or pause_after(self._failures[chat]))
-            return True
+            failures = self._failures[chat] = self._failures.get(chat, 0) + 1
+            if failures < LEAST_TRIES or time.time() - parcel.created_at <= GIVE_UP_SECONDS:
+                log.warning("A message to %s must wait: %s", chat, error)
+                await asyncio.sleep(error.seconds or pause_after(failures))
+                return True
+            log.warning("A message to %s was dropped, after three days: %s", chat, error)
         except UndeliverableError as error:
             log.warning("A message to %s was dropped: %s", chat, error)
         self._failures.pop(chat, None)

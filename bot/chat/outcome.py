@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 from bot.chat import transcript
 from bot.chat.calling import calling
@@ -22,6 +22,12 @@ from storage.store import Store
 
 
 @dataclass(frozen=True)
+class Cost:
+    seconds: float
+    drafts: Sequence[api.Usage]
+
+
+@dataclass(frozen=True)
 class Outcome:
     chat: str  # its id as it is now
     goes_on: bool  # a castmate speaks next
@@ -29,7 +35,7 @@ class Outcome:
 
 
 def finish_exchange(
-    store: Store, exchange: Exchange, reply: api.Reply, seconds: float, services: Services
+    store: Store, exchange: Exchange, reply: api.Reply, cost: Cost, services: Services
 ) -> Outcome | None:
     """None if nobody waits for the reply any more."""
     prompt, redo = exchange.prompt, exchange.cue.redo
@@ -46,7 +52,7 @@ def finish_exchange(
         message, line = store.lines.add_version(earlier, reply.text, time.time()).id, earlier.line
     else:
         return None
-    _record(store, exchange, reply, message, place, seconds, services)
+    _record(store, exchange, reply, message, place, cost, services)
     _remember(store, exchange, reply, message)
 
     text = f"({inert(name)} speaks here now.)\n{reply.text}" if _is_news(store, exchange, place) else reply.text
@@ -80,13 +86,12 @@ def says(text: str, memory: str) -> bool:
 
 
 def _record(
-    store: Store, exchange: Exchange, reply: api.Reply, message: int, place: Place, seconds: float, services: Services
+    store: Store, exchange: Exchange, reply: api.Reply, message: int, place: Place, cost: Cost, services: Services
 ) -> None:
     trace = {
         key: getattr(reply, key) for key in ("first_draft", "conflict", "denied", "recalled", "confidence", "struck")
     }
     trace |= {"outcome": reply.outcome, "attempt": exchange.request.attempt}
-    trace |= {"quote": asdict(quote)} if (quote := exchange.burst.last.quote) else {}  # for /retry
     engine = reply.stand_in or exchange.request.engine
     trace["outside"] = engine in (engines := services.settings.engines) and engines[engine].kind == "openai"
     store.replies.add(
@@ -97,12 +102,14 @@ def _record(
             user_id=exchange.prompt.user_id,
             persona_version_id=exchange.persona.id,
             engine=engine,
-            seconds=seconds,
+            seconds=cost.seconds,
             timings=reply.timings,
             outcome=reply.outcome,
             # The drafts may quote someone who was forgotten while they were written.
             trace=json.dumps(trace, ensure_ascii=False) if forgotten(store, place) == exchange.forgotten else None,
             uncertainty=reply.uncertainty,
+            prompt_tokens=sum(draft.prompt_tokens for draft in cost.drafts),
+            reply_tokens=sum(draft.reply_tokens for draft in cost.drafts),
         )
     )
 

@@ -18,10 +18,16 @@ class RateLimit:
 
     def allow(self, key: str, age: float = 0) -> bool:
         """`age` is how long ago it happened. A backlog arrives at once, but was not sent at once."""
-        now = self._clock() - age
+        if is_allowed := not self.seconds_to_wait(key, age):
+            self.count(key, age)
+        return is_allowed
+
+    def seconds_to_wait(self, key: str, age: float = 0) -> float:
+        events = self._events.get(key, deque[float]())
+        return max(0.0, events[0] + WINDOW_SECONDS - self._clock() + age) if len(events) == self._per_minute else 0
+
+    def count(self, key: str, age: float = 0) -> None:
+        """For what has happened already, whether or not there was room for it."""
         events = self._events.get(key, deque(maxlen=self._per_minute))
-        if len(events) == self._per_minute and now - events[0] < WINDOW_SECONDS:
-            return False
-        events.append(now)
+        events.append(self._clock() - age)
         self._events[key] = events
-        return True

@@ -5,12 +5,16 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, nullcontext, suppress
 
+from bot.chat import caps
+from bot.chat.admission import BUSY, TOO_FAST
 from bot.chat.bursts import Burst, next_burst
 from bot.chat.cast import who_answers
+from bot.chat.in_flight import StoppedError
 from bot.chat.lanes import Lanes
-from bot.chat.outcome import cue_the_rest, finish_exchange
+from bot.chat.outcome import Cost, cue_the_rest, finish_exchange
+from bot.chat.pace import Pace
 from bot.chat.parts import in_scene
-from bot.chat.safety import out_of_character
+from bot.chat.safety import I_AM_A_BOT, asks_if_it_is_a_bot
 from bot.chat.streaming import streaming, withdraw_preview
 from bot.chat.turns import Exchange, begin_exchange
 from bot.errors import UserError
@@ -20,7 +24,7 @@ from bot.ops.watchdog import HANG_ATTEMPTS
 from bot.personas.library import cast_ids
 from bot.platforms.protocol import Platform
 from bot.services import Services
-from engine.api import Reply, ReplyRequest
+from engine.api import Reply, ReplyRequest, Usage
 from engine.errors import BusyError, EngineError, SilenceError
 from storage.repositories.queues import Settled
 from storage.store import Store
@@ -43,7 +47,6 @@ GIVE_WAY_SECONDS = 0.6
 ANTICIPATE_SECONDS = 2.0  # to hand the engine its idle work
 
 APOLOGY = "Sorry, I couldn't come up with a reply just now. Please try again."
-BUSY = "I'm busy with too many chats right now. Please try again in a minute."
 NOTHING_TO_ADD = "The character has nothing to add to that."
 TEXT_ONLY = "I can only read text, so you'll have to put that into words."
 
@@ -54,6 +57,7 @@ class Sessions:
         self._db = services.db
         step = self._share_next_turn if self._db.backend.shared else self._next_turn
         self.lanes = Lanes(step, services.health, INBOX)
+        self._pace = Pace(services.settings.limits)
         self._last_attempt = asyncio.Lock()
         self._taken = 0  # turns that it holds beside other bots
 
@@ -118,8 +122,19 @@ class Sessions:
     async def _answer(self, exchange: Exchange) -> bool:
         """Whether the chat may have more to do: other messages, or a preview to withdraw."""
         burst, health, started = exchange.burst, self._services.health, time.perf_counter()
+        drafts: list[Usage] = []
+        for chat in exchange.capping.mailed:
+            self._services.courier.lanes.wake(chat)
+        if not exchange.capping.engine:
+            await self._say(burst, exchange.capping.notice, "refused")
+            return True
+        if not self._pace.allows(burst.last):
+            await self._say(burst, TOO_FAST * self._pace.owes_notice(burst.last), "refused")
+            return True
         try:
-            reply = await self._reply(exchange)
+            reply = await self._reply(exchange, drafts)
+        except StoppedError:  # if its messages still wait, they get another turn, and this one is not held against them
+            await self._db.write(lambda store: store.inbox.add_attempts([item.id for item in burst.items], -1))
         except BusyError:
             await self._say(burst, BUSY, "refused")
         except SilenceError as error:  # the engine works, so this is no outage
@@ -130,9 +145,9 @@ class Sessions:
             health.down(ENGINE, (health.alert if isinstance(error, EngineError) else health.record)("replies", error))
             await self._say(burst, APOLOGY, "failed")
         else:
-            seconds, place = time.perf_counter() - started, burst.last.place
-            health.replied(reply.outcome, seconds, reply.trouble)
-            done = await self._db.write_in([place.chat], finish_exchange, exchange, reply, seconds, self._services)
+            cost, place = Cost(time.perf_counter() - started, drafts), burst.last.place
+            health.replied(reply.outcome, cost.seconds, reply.trouble)
+            done = await self._db.write_in([place.chat], finish_exchange, exchange, reply, cost, self._services)
             self._services.courier.lanes.wake(done.chat if done else place.chat)
             await self._anticipate(done.ahead if done else ())
             return not done or done.goes_on or burst.followed or self._previews_stay(place)
@@ -156,40 +171,40 @@ class Sessions:
 
     def _plain_answer(self, store: Store, burst: Burst) -> tuple[Burst, str] | None:
         """An answer that must not come from the character, with the messages that it settles. The rest still wait."""
-        safety = self._services.settings.safety
         if cue := burst.last.cue:  # its message may have been edited since it was let through
             prompt = store.conversations.message(cue.prompt)
-            role_play = store.chats.manner(burst.last.place.chat).role_play
-            answer = (
-                out_of_character(prompt.text, safety, role_play=role_play)
-                if prompt and not prompt.is_castmates
-                else None
-            )
-            return (burst, answer) if answer else None
-        needs = {message: out_of_character(message.text, safety) for message in burst.messages}
-        if any(needs.values()) and store.chats.manner(burst.last.place.chat).role_play:
-            needs = {message: out_of_character(message.text, safety, role_play=True) for message in burst.messages}
-        if not any(needs.values()) and not any(map(in_scene, burst.messages)):
-            return burst, TEXT_ONLY
-        # The character must not follow the pointer to help with a quip at the same person.
-        if at_risk := next((one.sender for one, need in needs.items() if need == safety.self_harm_reply), None):
-            return burst.only(lambda message: message.sender == at_risk), safety.self_harm_reply
-        answer = next(filter(None, needs.values()), None)
-        return (burst.only(lambda message: needs[message] == answer), answer) if answer else None
+            texts = {burst.last: prompt.text} if prompt and not prompt.is_castmates else {}
+        else:
+            texts = {message: message.text for message in burst.messages}
+        asking = [message for message, text in texts.items() if asks_if_it_is_a_bot(text)]
+        if asking and store.chats.manner(burst.last.place.chat).role_play:
+            asking = [message for message in asking if asks_if_it_is_a_bot(texts[message], role_play=True)]
+        if asking:
+            return burst.only(asking.__contains__), I_AM_A_BOT
+        return None if cue or any(map(in_scene, burst.messages)) else (burst, TEXT_ONLY)
 
-    async def _reply(self, exchange: Exchange) -> Reply:
-        items = {item.id for item in exchange.burst.items}
+    async def _reply(self, exchange: Exchange, drafts: list[Usage]) -> Reply:
+        """Nothing is awaited between the reading of the history and `in_flight`, or a /forget could slip in there."""
+        services, request, asked = self._services, exchange.request, exchange.burst.last
+        items = [item.id for item in exchange.burst.items]
+
+        def spend(usage: Usage) -> None:
+            if drafts:
+                self._pace.count_redraw(asked)
+            drafts.append(usage)
+
         # Another version must not overwrite the reply until it is whole.
-        previews = nullcontext() if exchange.cue.redo else streaming(self._services, exchange.envelope)
-        async with self._typing(exchange.burst.last.place), previews as show:
-            self._services.being_answered |= items
+        previews = nullcontext() if exchange.cue.redo else streaming(services, exchange.envelope)
+        async with self._typing(asked.place), previews as show:
             try:
-                async with asyncio.timeout(TURN_TIMEOUT_SECONDS):
-                    return await self._services.engines.reply(exchange.request, show)
+                async with services.in_flight.turn(request.conversation, items, TURN_TIMEOUT_SECONDS):
+                    await self._pace.room_in_chat(asked)
+                    return await services.engines.reply(request, show, spend)
             except TimeoutError:
-                raise EngineError(f"The engine {exchange.request.engine} gave no reply in time.") from None
+                raise EngineError(f"The engine {request.engine} gave no reply in time.") from None
             finally:
-                self._services.being_answered -= items
+                if owed := caps.charges(services.settings, asked.sender, drafts):
+                    await self._db.write(caps.charge, caps.today(services.settings), owed)
 
     async def _say(self, burst: Burst, text: str, state: Settled, passing_on: Exchange | None = None) -> None:
         last, courier = burst.last, self._services.courier
@@ -197,7 +212,8 @@ class Sessions:
         def settle(store: Store) -> None:
             if burst.settle(store, state):
                 store.inbox.mark_plain(burst.items[-1].id, state == "answered")
-                courier.post(store, Outgoing(last.place, text, last.message_id), last.sender)
+                if text:
+                    courier.post(store, Outgoing(last.place, text, last.message_id), last.sender)
                 if passing_on:
                     cue_the_rest(store, passing_on, last.place)
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from bot.chat.bursts import Burst
 from bot.chat.parts import as_overheard, in_scene, played_name, without_asides
-from bot.messages import Incoming, Place, Quote
+from bot.messages import Incoming, Place
 from bot.personas.library import persona_of
 from bot.personas.lore import cueing
 from bot.personas.model import Persona
@@ -16,6 +16,7 @@ from storage.repositories.conversations import Kind, Message
 from storage.repositories.personal_data import OVERHEARD_SECONDS
 from storage.repositories.personas import PersonaVersion
 from storage.repositories.queues import Received
+from storage.repositories.quotes import Quoted
 from storage.store import Store
 
 QUOTE_CHARACTERS = 400
@@ -72,6 +73,8 @@ def hear(store: Store, burst: Burst, conversations: Sequence[int]) -> dict[int, 
         else:
             stored[row := _store(store, item, message, conversations, overheard=False)] = message
             store.inbox.mark_begun(item, row)
+            if message.quote and (said := store.conversations.message(row)):
+                store.quotes.attach(item.id, said.line)
     for conversation in () if burst.last.place.private else conversations:
         store.conversations.drop_overheard(conversation)
     return stored
@@ -119,8 +122,9 @@ def with_quotes(
     """Before each of the `fresh` messages comes what it replies to, unless that was only just said."""
     quoting: list[Turn] = []
     for turn, message in zip(turns, history, strict=True):
-        quote = fresh[message.id].quote if message.id in fresh else None
-        if quote and not fresh[message.id].place.private:
+        asked = fresh.get(message.id)
+        quote = store.quotes.before(message.line) if asked and (asked.quote or asked.cue) else None
+        if quote and asked and not asked.place.private:
             quote = replace(quote, text=without_asides(quote.text))
         if quote and quote.text and not any(_ends_alike(quote.text, one.text) for one in (*quoting[-2:], turn)):
             quoting.append(_as_turn(store, quote, message.conversation_id))
@@ -128,7 +132,7 @@ def with_quotes(
     return quoting
 
 
-def _as_turn(store: Store, quote: Quote, conversation: int) -> Turn:
+def _as_turn(store: Store, quote: Quoted, conversation: int) -> Turn:
     """What the bot sent may be another character's words."""
     for said in store.lines.with_key(quote.key) if quote.own else ():
         if said.conversation_id != conversation:

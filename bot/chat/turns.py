@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from bot.chat import transcript
 from bot.chat.bursts import Burst
+from bot.chat.caps import Capping, apply_caps
 from bot.chat.cast import BANTER_TURNS
 from bot.chat.parts import name_in, speaker_of
 from bot.messages import Cue, Incoming, Outgoing, Place, Voice
@@ -30,6 +31,7 @@ class Exchange:
     memory_ids: dict[api.Memory, int]
     request: api.ReplyRequest
     forgotten: str | None  # in a group, that state as the history was read
+    capping: Capping
 
     @property
     def envelope(self) -> Outgoing:
@@ -69,9 +71,11 @@ def begin_exchange(store: Store, burst: Burst, services: Services, speakers: Seq
     if castmates and not (cue.redo or cue.begun) and (answers := _answers_since(store, prompt)):
         history = [*history, *answers, prompt]  # it hears who was called before it, and still answers the message
     request = request_for(store, services, place, (version, *castmates), history, fresh)
-    looks_back = asks_to_remember(prompt.text)
+    looks_back, capping = asks_to_remember(prompt.text), apply_caps(store, services, burst.last)
     request = replace(
         request,
+        engine=capping.engine,
+        barred=capping.barred,
         sender=speaker_of(prompt),
         memories=tuple(memories),
         cued_lore=request.history[-1].lore,
@@ -84,7 +88,7 @@ def begin_exchange(store: Store, burst: Burst, services: Services, speakers: Seq
         authors_note=store.scenes.note(place.chat, place.thread, AUTHOR),
         players=_players(store, place, history) if request.group else (),
     )
-    return Exchange(burst, cue, version, castmates, prompt, memories, request, forgotten(store, place))
+    return Exchange(burst, cue, version, castmates, prompt, memories, request, forgotten(store, place), capping)
 
 
 def request_for(

@@ -11,6 +11,7 @@ from rich.console import Console
 
 from bot.app import engines_for, load_engine, open_database
 from bot.chat.reception import Reception
+from bot.chat.self_harm import load_reader
 from bot.chat.warming import warm
 from bot.cli.options import config_option, current_config, engine_option
 from bot.cli.persona_import import tell
@@ -49,6 +50,7 @@ def open_chat(
         services = Services(config, db, engines_for(config), {"terminal": terminal}, override)
         chosen = runner.run(_persona_id(services, persona)) if persona else None
         runner.run(load_engine(services))
+        runner.run(load_reader())
         with db.transaction() as store:
             greeting = _begin(store, terminal.place, chosen, user)
         reception, screen = Reception(services), _Screen(as_json)

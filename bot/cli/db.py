@@ -11,7 +11,6 @@ from bot.errors import UserError
 from storage.backends.protocol import backend_for
 from storage.backup.folder import write_backup
 from storage.backup.restoring import copy_into, restore
-from storage.cipher import new_key
 
 
 @click.group("db")
@@ -53,7 +52,7 @@ def copy(url: str) -> None:
     """Copy everything into the empty database at URL, such as postgresql://user@host/staytrue. Stop the bot first."""
     config = current_config()
     target = backend_for(url)
-    with backend_for(config.database_url).occupy(alone=True), open_database(config) as db:
+    with backend_for(config.database_url).occupy(alone=True), open_database(config, occupied=True) as db:
         counts = copy_into(db.backend, target)
     click.echo(
         f"Copied {sum(counts.values()):,} rows, with {counts['messages']:,} messages, into {target.name}. "
@@ -64,19 +63,12 @@ def copy(url: str) -> None:
 @command.command()
 @config_option
 def encrypt() -> None:
-    """Encrypt the stored chat text and memories in place. Stop the bot and close terminal chats first."""
+    """Encrypt the stored chat text and memories now. Any other command does so too, once a key is set."""
     config = current_config()
     if not config.key:
-        raise UserError(
-            f"No key is set. Add this line to .env, keep a copy of it, and try again:\n{KEY_VARIABLE}={new_key()}"
-        )
-    with backend_for(config.database_url).occupy(alone=True), open_database(config) as db:
-        if not db.encrypted:
-            db.encrypt(config.key)
-            if config.backups.files():
-                click.echo(
-                    f"The backups in {config.backups.folder} are not encrypted. Take a new one, and delete those."
-                )
+        raise UserError(f"No key is set. `staytrue init` adds {KEY_VARIABLE} to .env.")
+    with open_database(config) as db:
+        pass
     click.echo(
         f"{db.backend.name} is encrypted. Without {KEY_VARIABLE} it cannot be opened, so keep a copy of the key."
     )

@@ -63,10 +63,8 @@ async def _examine(config: Config, engine_name: str | None, compare: bool) -> bo
             engine_name = engine_name or services.engine_name(store)
             findings = [Finding("ok", f"{db.backend.name}, {'encrypted' if db.encrypted else 'not encrypted'}.")]
             if not db.encrypted:
-                first = "" if config.key else f"Set {KEY_VARIABLE} (`staytrue init` makes one). "
-                findings.append(
-                    Finding("warning", f"Both platforms' terms ask for encryption. {first}Run `staytrue db encrypt`.")
-                )
+                advice = f"Both platforms' terms ask for encryption. `staytrue init` makes a {KEY_VARIABLE} for that."
+                findings.append(Finding("warning", advice))
             lacks_an_owner = bool(platforms) and not services.owners(store)
             return findings
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from bot.chat.self_harm import HELPLINES
 from bot.cli.eval_chats import company, drafts, print_table, probes, set_option
 from bot.cli.eval_papers import dnli, empathetic, personachat
 from bot.cli.options import (
@@ -58,3 +59,16 @@ def reader(which: str, limit: int | None, as_json: bool) -> None:
     from engine.research.evaluation.reader import evaluate_reader
 
     print_table({"reader": evaluate_reader(Models(settings.engine).reader, which, limit)}, as_json)
+
+
+@command.command("self-harm")
+@set_option(*SETS)
+@json_option
+@config_option
+def self_harm(which: str, as_json: bool) -> None:
+    """Measure the check for self-harm, on labelled messages in five languages that it was not trained on."""
+    current_config()
+    from engine.reading.self_harm import SelfHarmReader
+    from engine.research.evaluation.self_harm import evaluate_self_harm
+
+    print_table({"self-harm": evaluate_self_harm(SelfHarmReader(), which, HELPLINES)}, as_json)

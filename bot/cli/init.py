@@ -6,9 +6,11 @@ import click
 import tomli_w
 
 from bot.cli.options import config_option, config_path
+from bot.config.key import KEEP_A_COPY, add_key
 from bot.config.reference import commented_config
-from bot.config.settings import KEY_VARIABLE, TOKEN_VARIABLES, load_config
-from storage.cipher import new_key
+from bot.config.settings import TOKEN_VARIABLES, Config, load_config
+from storage.backends.sqlite import PRIVATE_FILE, Sqlite
+from storage.encryption import is_encrypted
 
 
 @click.command("init")
@@ -22,25 +24,26 @@ def command(look: bool) -> None:
         text = text.replace('# default = "chat"', 'default = "own"') + f"\n{own}"
     if not _create(path, text, 0o644) and own:
         click.echo(f'To use that model, set default = "own" under [engine], and add this at the end:\n\n{own}')
-    config, env = load_config(path), path.with_name(".env")
-    lines = [
-        "# Keep this file private. A platform starts when its token is set.",
-        *(f"{name}=" for name in TOKEN_VARIABLES.values()),
-    ]
-    # A second key would lock the owner out of what the first one encrypted.
-    makes_key = not config.key
-    if makes_key:
-        lines += [
-            "# Chat text is encrypted with this key, and cannot be read without it.",
-            f"{KEY_VARIABLE}={new_key()}",
-        ]
-    if _create(env, "\n".join(lines) + "\n", 0o600) and makes_key:
-        click.echo(f"Keep a copy of {KEY_VARIABLE} somewhere safe. Without it, the stored chats are lost.")
-        if config.settings.database.url or config.default_database.exists():
-            click.echo("If there is a database already, `staytrue db encrypt` encrypts it with this key.")
+    config = load_config(path)
+    env, advice = config.env_file, "# Keep this file private. A platform starts when its token is set.\n"
+    _create(env, advice + "".join(f"{name}=\n" for name in TOKEN_VARIABLES.values()), PRIVATE_FILE)
+    if not config.key and _is_encrypted_already(config):
+        click.echo(f"The database is encrypted already, and only its own key opens it. Put that into {env}.")
+    elif not config.key:
+        add_key(env)
+        click.echo(f"{env} has a new key, and any chats so far are encrypted with it at the next start. {KEEP_A_COPY}")
         if env.resolve().is_relative_to(config.home.resolve()):
             click.echo(f"{env} is inside the data folder. Move the key elsewhere, or it protects nothing.")
     click.echo(f"Next: put a bot token into {env}, then run `staytrue doctor`.")
+
+
+def _is_encrypted_already(config: Config) -> bool:
+    """Only the default database is looked at, since a server may not be set up yet."""
+    return (
+        not config.settings.database.url
+        and config.default_database.exists()
+        and is_encrypted(Sqlite(config.default_database))
+    )
 
 
 def _own_engine() -> str:

@@ -5,7 +5,7 @@ import click
 
 from bot.app import engines_for, open_database
 from bot.cli.options import FOLDER, config_option, current_config
-from bot.reports.archive import Archive
+from bot.reports.archive import Archive, write_report
 from bot.reports.building import build_report
 from bot.reports.clashes import find_clashes
 from bot.reports.days import parse_day
@@ -17,7 +17,7 @@ from storage.database import Database
 
 @click.command("report")
 @click.option("--date", "typed", metavar="YYYY-MM-DD", help="A local date. By default, today.")
-@click.option("--out", type=FOLDER, help="By default, reports/ in the data folder.")
+@click.option("--out", type=FOLDER, help="Write it here, with its exchanges. The copy in reports/ quotes no chat.")
 @click.option("--rescore", is_flag=True, help="First score again whatever another version of the judge scored.")
 @config_option
 def command(typed: str | None, out: Path | None, rescore: bool) -> None:
@@ -29,9 +29,14 @@ def command(typed: str | None, out: Path | None, rescore: bool) -> None:
         asyncio.run(_score(db, engines_for(config), rescore))
         with db.snapshot() as store:
             report = build_report(store, day, settings.reports.zone, chat=None, quote_private=True)
-    archive = Archive(out or config.reports_folder)
+    archive = Archive(config.reports_folder)
     report.nightly = bool(archive.nightly(day, settings.reports.zone))
-    click.echo(f"{summary(report)}\n{archive.write(report)}")
+    if out and out.resolve() != archive.folder.resolve():
+        page = write_report(report, out)
+    else:
+        page = archive.write(report)
+        click.echo("This copy quotes no chat. With --out FOLDER it has the exchanges too.", err=True)
+    click.echo(f"{summary(report)}\n{page}")
 
 
 async def _score(db: Database, engines: Engines, rescore: bool) -> None:

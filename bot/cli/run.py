@@ -9,6 +9,7 @@ import click
 from bot.app import engines_for, open_database, serve
 from bot.cli.chat import open_chat
 from bot.cli.options import config_option, current_config
+from bot.config.key import keep_secrets_private, with_key
 from bot.errors import UserError
 from bot.ops.watchdog import EngineHungError
 from bot.platforms import services_for
@@ -36,8 +37,12 @@ def command(headless: bool) -> None:
         click.echo(f"{NO_TOKEN}\nUntil then, you can chat here.\n", err=True)
         open_chat(config)
         return
+    keep_secrets_private(config)
     try:
-        with backend_for(config.database_url).occupy(alone=False), open_database(config) as db:
+        with (
+            backend_for(config.database_url).occupy(alone=False),
+            open_database(config := with_key(config), occupied=True) as db,
+        ):
             platforms = services_for(config)
             asyncio.run(serve(Services(config, db, engines_for(config), dict(platforms)), platforms))
     except EngineHungError:

@@ -60,6 +60,22 @@ def reader(out: Path, limit: int | None, seed: int) -> None:
     click.echo(f"To use it, set this under [engine]: reader = '{file.absolute()}'")
 
 
+@command.command("self-harm")
+@data_option
+@click.option("--out", type=FOLDER, default="runs/self-harm", show_default=True)
+@limit_option
+@seed_option
+@config_option
+def self_harm(data: Path, out: Path, limit: int | None, seed: int) -> None:
+    """Train the model that reads messages for self-harm, on the bundled lessons and ConvAI2's small talk."""
+    settings = current_config().settings
+    from engine.loading.devices import place
+    from engine.research.training.self_harm import train_self_harm
+
+    file = train_self_harm(DataFolder(data).convai2("train"), out, place(settings.engine.device), seed, limit)
+    click.echo(f"To use it, copy {file} into engine/assets/.")
+
+
 @command.command()
 @engine_option
 @click.option("--out", type=FOLDER, default="runs/speaker", show_default=True)

@@ -1,5 +1,7 @@
 """Chat commands, each written once for every platform."""
 
+from collections.abc import Callable
+
 from bot.commands import (
     about,
     casting,
@@ -18,6 +20,8 @@ from bot.errors import UserError, suggest
 from bot.messages import Incoming
 from bot.services import Services
 from engine.errors import EngineError
+from engine.reply.word_filter import is_offensive
+from storage.store import Store
 
 
 async def _help(call: Call) -> Answer:
@@ -61,25 +65,35 @@ def look_up(message: Incoming) -> tuple[Command | None, str]:
     return COMMANDS.get(name), args
 
 
-async def answer_to(message: Incoming, services: Services) -> Answer:
+async def answer_to(message: Incoming, services: Services, settle: Callable[[Store, Answer], None]) -> Answer:
     command, args = look_up(message)
     if command is None:
         typed = message.command[0][:40] if message.command else ""
         if family := [one.usage for one in COMMANDS.values() if one.name.startswith(f"{typed} ")]:
             return Answer("\n".join(["Use one of these:", *family]))
-        return Answer(f"I don't know /{typed}. {suggest(typed, sorted(FIRST_WORDS))} /help lists the commands.")
+        return _refusal(
+            f"I don't know /{typed}. {suggest(typed, sorted(FIRST_WORDS))} /help lists the commands.", services
+        )
     try:
         owner = await services.db.read(services.is_owner, message.sender)
         call = Call(
-            message, args.strip(), Role.OWNER if owner else Role.ADMIN if message.admin else Role.USER, services
+            message, args.strip(), Role.OWNER if owner else Role.ADMIN if message.admin else Role.USER, services, settle
         )
         _check(command, call)
         return await command.run(call)
-    except (UserError, EngineError) as error:
+    except UserError as error:
+        return _refusal(str(error), services)
+    except EngineError as error:
         return Answer(str(error))
     except Exception as error:
         services.health.record(f"/{command.name}", error)
         return Answer("Sorry, that went wrong on my side. The bot's owner can find the cause in its log.")
+
+
+def _refusal(text: str, services: Services) -> Answer:
+    """It may repeat what was typed, which must not get round the filter that way."""
+    is_unfit = services.settings.safety.filter and is_offensive(text)
+    return Answer("That did not work, and I won't repeat it. /help lists the commands." if is_unfit else text)
 
 
 def _check(command: Command, call: Call) -> None:

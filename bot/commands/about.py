@@ -1,12 +1,8 @@
 """Who the bot is, and who you are to it."""
 
-from contextlib import suppress
 from dataclasses import replace
-from ipaddress import ip_address
 
-from yarl import URL
-
-from bot.commands.command import Answer, Call, Command, Role, greeted, in_transaction
+from bot.commands.command import Answer, Call, Command, Role, greeted, in_transaction, read_only
 from bot.config.settings import Settings
 from bot.personas.library import cast_at, choice_for, names_of
 from engine.settings import with_fallbacks
@@ -25,7 +21,7 @@ def start(store: Store, call: Call) -> Answer:
     return greeted("", version, call, note)
 
 
-@in_transaction
+@read_only
 def whoami(store: Store, call: Call) -> Answer:
     place = call.place
     lines = [f"You: {call.message.sender} ({ROLE_NAMES[call.role]})", f"This chat: {place.chat}"]
@@ -35,22 +31,15 @@ def whoami(store: Store, call: Call) -> Answer:
 
 
 def where_words_go(settings: Settings, engine: str) -> str:
-    """A server on the owner's own network is not named. It may pass requests on, as Ollama does for cloud models."""
+    """A server on the owner's own network is not named."""
     chosen = (settings.engines[name] for name in with_fallbacks(settings.engines, engine))
-    hosts = list(dict.fromkeys(URL(one.url).host or "" for one in chosen if one.url))
-    if not hosts:
+    hosts = dict.fromkeys(one.outside_host or "one that the owner runs" for one in chosen if one.url)
+    if not (where := " or ".join(hosts)):
         return "The model runs on the owner's machine, and your chats are never used to train it."
-    where = " or ".join(dict.fromkeys("one that the owner runs" if _is_private(host) else host for host in hosts))
     return (
         f"To write a reply, the chat so far, with names and what is remembered, goes to a model server: {where}. "
         "What that server keeps, passes on or trains on is up to whoever runs it, and /forget does not reach it."
     )
-
-
-def _is_private(host: str) -> bool:
-    with suppress(ValueError):
-        return not ip_address(host).is_global
-    return "." not in host or host.endswith((".local", ".lan", ".internal", ".localhost", ".home.arpa"))
 
 
 COMMANDS = [

@@ -3,7 +3,7 @@
 from bot.chat import transcript
 from bot.chat.cast import MAX_CAST
 from bot.chat.markup import inert
-from bot.commands.command import Answer, Call, Command, Option, in_transaction
+from bot.commands.command import Answer, Call, Command, Option, in_transaction, read_only
 from bot.errors import UserError
 from bot.messages import Outgoing, Place, Voice
 from bot.personas.library import cast_at, cast_ids, choice_for, conversations_at, find, names_of, persona_of
@@ -46,7 +46,7 @@ def clear(store: Store, call: Call) -> Answer:
     return Answer(_who_speaks(store, call.place))
 
 
-@in_transaction
+@read_only
 def listing(store: Store, call: Call) -> Answer:
     return Answer(_who_speaks(store, call.place))
 

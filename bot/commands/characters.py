@@ -52,19 +52,23 @@ async def edit(call: Call) -> Answer:
             return Answer(advice, file=File(f"{current.slug}.toml", write_toml(persona)))
         return Answer("Change this and send it back.", form=Form(f"Edit {persona.name}", command, text))
 
-    return await call.services.db.write(apply)
+    return await call.conclude(apply)
 
 
 async def import_(call: Call) -> Answer:
     db, file = call.services.db, await asyncio.to_thread(read_file, *await attached(call))
     await db.read(library.check_free, file.persona.name, TAKEN)
     file = await _with_facts(call, file)
-    version = await db.write(library.create, file.persona, file.avatar, TAKEN)
-    advice = (
-        "The character is held to these facts, so press Edit if one is wrong or missing. "
-        f"Send /swap {version.slug} wherever it should speak."
-    )
-    return _summary("Imported", version, *file.notes, advice)
+
+    def create(store: Store) -> Answer:
+        version = library.create(store, file.persona, file.avatar, TAKEN)
+        advice = (
+            "The character is held to these facts, so press Edit if one is wrong or missing. "
+            f"Send /swap {version.slug} wherever it should speak."
+        )
+        return _summary("Imported", version, *file.notes, advice)
+
+    return await call.conclude(create)
 
 
 async def reread(call: Call) -> Answer:
@@ -74,9 +78,13 @@ async def reread(call: Call) -> Answer:
     )
     persona = await asyncio.to_thread(lambda: check_readable(as_the_card_has_it(library.persona_of(version))))
     reading = await read_facts(persona, services.engines, engine, partial(_tell, call))
-    saved = await services.db.write(library.revise_unchanged, version, reading.persona)
-    undo = f"/character rollback {saved.slug} brings the earlier facts back." if saved.id != version.id else ""
-    return _summary("Saved", saved, reading.note, undo)
+
+    def save(store: Store) -> Answer:
+        saved = library.revise_unchanged(store, version, reading.persona)
+        undo = f"/character rollback {saved.slug} brings the earlier facts back." if saved.id != version.id else ""
+        return _summary("Saved", saved, reading.note, undo)
+
+    return await call.conclude(save)
 
 
 @in_transaction

@@ -1,11 +1,15 @@
 """Which persona speaks, and starting afresh with it."""
 
+import json
 import re
+import threading
 import time
 from dataclasses import replace
 
+from cachetools import LRUCache, cached
+
 from bot.commands.casting import entrance, require_unlocked
-from bot.commands.command import Answer, Call, Command, Option, Role, greeted, in_transaction
+from bot.commands.command import Answer, Call, Command, Option, Role, greeted, in_transaction, read_only
 from bot.config.settings import ID_PATTERN
 from bot.errors import UserError
 from bot.messages import Button, Incoming
@@ -17,27 +21,32 @@ from bot.personas.library import (
     conversations_at,
     find,
     names_of,
-    persona_of,
 )
 from storage.repositories.personas import PersonaVersion
 from storage.store import Store
 
 MAX_BUTTONS = 25  # what one Discord message holds
-SUMMARY_CHARACTERS = 80
+SUMMARY_CHARACTERS, KEPT_SUMMARIES = 80, 20_000
 RESET_REACTS_SECONDS = 120  # a reset this soon after a reply is taken to be about it
 PERSONA = Option("name", "Which persona", completes="persona")
 
 
-@in_transaction
+@read_only
 def personas(store: Store, call: Call) -> Answer:
-    return _picker(store, call)
+    current = f"{names_of(cast := cast_at(store, call.place))} {'speak' if cast[1:] else 'speaks'}"
+    listed = store.personas.newest_listed()
+    lines = [f"{slug} - {_summary(store, version, made)}" for slug, _, version, made in listed]
+    buttons = tuple(Button(name, f"/persona {slug}") for slug, name, *_ in listed[:MAX_BUTTONS])
+    return Answer("\n".join([f"{current} here. Choose with /persona NAME:", *lines]), buttons)
+
+
+async def persona(call: Call) -> Answer:
+    return await (_choose if call.args else personas)(call)
 
 
 @in_transaction
-def persona(store: Store, call: Call) -> Answer:
+def _choose(store: Store, call: Call) -> Answer:
     words = call.args.split()
-    if not words:
-        return _picker(store, call)
     call.require_charge_of_chat("change its persona")
     place, scope = call.place, _take(words, "server|channel") if call.place.server else ""
     version = find(store, " ".join(words))
@@ -100,12 +109,10 @@ def reset(store: Store, call: Call) -> Answer:
     return Answer(f"{names_of(cast)} start {advice}", then=greetings)
 
 
-def _picker(store: Store, call: Call) -> Answer:
-    current = f"{names_of(cast := cast_at(store, call.place))} {'speak' if cast[1:] else 'speaks'}"
-    versions = [store.personas.latest(persona_id) for persona_id in store.personas.listed().values()]
-    lines = [f"{version.slug} - {persona_of(version).facts[0][:SUMMARY_CHARACTERS]}" for version in versions]
-    buttons = tuple(Button(version.name, f"/persona {version.slug}") for version in versions[:MAX_BUTTONS])
-    return Answer("\n".join([f"{current} here. Choose with /persona NAME:", *lines]), buttons)
+@cached(LRUCache(KEPT_SUMMARIES), key=lambda _, *version: version, lock=threading.Lock())
+def _summary(store: Store, version: int, made: float) -> str:
+    """A version never changes, and its document may be megabytes. After a restore its id may be another's."""
+    return str(json.loads(store.personas.version(version).document)["facts"][0][:SUMMARY_CHARACTERS])
 
 
 def _introduce(store: Store, call: Call, version: PersonaVersion, note: str = "") -> Answer:

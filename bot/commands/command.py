@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from bot.chat.markup import inert
@@ -27,6 +27,19 @@ class Call:
     args: str
     role: Role
     services: Services
+    settle: Callable[[Store, "Answer"], None]  # marks the command as run, and posts its answer
+
+    async def conclude(self, work: Callable[[Store], "Answer"]) -> "Answer":
+        """Commits `work` together with its answer, so that no kill can make it run twice."""
+
+        def job(store: Store) -> Answer:
+            answer = work(store)
+            if answer.form:  # it has changed nothing, and a form may have to be sent past the outbox
+                return answer
+            self.settle(store, answer)
+            return replace(answer, is_posted=True)
+
+        return await self.services.db.write(job)
 
     @property
     def place(self) -> Place:
@@ -57,6 +70,7 @@ class Answer:
     quotes_others: bool = False
     marked: bool = False  # it holds a character's markup, and the rest of it is inert
     then: tuple[Outgoing, ...] = ()  # what characters say after it, for all to see
+    is_posted: bool = False
 
 
 Handler = Callable[[Call], Awaitable[Answer]]
@@ -109,6 +123,15 @@ def in_transaction(body: Callable[[Store, Call], Answer]) -> Handler:
     """For a command that only needs the database. If it raises, it has changed nothing."""
 
     async def run(call: Call) -> Answer:
-        return await call.services.db.write(body, call)
+        return await call.conclude(lambda store: body(store, call))
+
+    return run
+
+
+def read_only(body: Callable[[Store, Call], Answer]) -> Handler:
+    """For a command that changes nothing, and so need not hold up the replies that wait to be written."""
+
+    async def run(call: Call) -> Answer:
+        return await call.services.db.read(body, call)
 
     return run

@@ -21,10 +21,14 @@ WHICH = r"new|(?:delete +)?\d{1,9}"
 
 async def lore(call: Call) -> Answer:
     if not call.message.attachment:
-        return await call.services.db.write(_list_or_edit, call)
+        return await call.conclude(lambda store: _list_or_edit(store, call))
     book = await asyncio.to_thread(read_lorebook, *await attached(call))
-    version = await call.services.db.write(library.change, call.args, book.added_to)
-    return _listing(version, f"Saved {version.name} as version {version.number}.", *book.notes)
+
+    def add(store: Store) -> Answer:
+        version = library.change(store, call.args, book.added_to)
+        return _listing(version, f"Saved {version.name} as version {version.number}.", *book.notes)
+
+    return await call.conclude(add)
 
 
 def _list_or_edit(store: Store, call: Call) -> Answer:

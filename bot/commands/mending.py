@@ -13,14 +13,17 @@ from storage.repositories.replies import Slip
 from storage.store import Store
 
 FIXES = ("delete", "drop", "fact")
+REPLACED = "Another version has taken this reply's place, so there is nothing of it to delete."
 
 
 def offers(store: Store, call: Call, number: int, slip: Slip) -> tuple[list[str], list[Button]]:
     """What can still be done: lines that say what a press would do, and the buttons."""
     lines, buttons = [], []
-    if store.lines.handles(slip.line) and slip.chat_id.partition(":")[0] in call.services.platforms:
+    if not _is_the_one_shown(store, slip):
+        lines.append(REPLACED)
+    elif store.lines.handles(slip.line) and slip.chat_id.partition(":")[0] in call.services.platforms:
         buttons.append(Button("Delete the reply", f"/review {number} delete"))
-    if memories := store.memories.of_line(slip.line):
+    if memories := store.memories.made_by(slip.message_id):
         lines.append(f"It remembers saying: {' '.join(memories)}")
         buttons.append(Button("Drop its memory", f"/review {number} drop"))
     if call.role == Role.OWNER and (claim := _claim(store, slip)):
@@ -33,10 +36,12 @@ def offers(store: Store, call: Call, number: int, slip: Slip) -> tuple[list[str]
 def mend(store: Store, call: Call, slip: Slip, fix: str) -> tuple[str, tuple[Outgoing, ...]]:
     """Returns what was done, and the mail that it takes."""
     if fix == "drop":
-        store.memories.drop_line(slip.line)
+        store.memories.drop_made_by(slip.message_id)
         return "Its memory is dropped.", ()
     if fix == "fact":
         return _make_fact(store, call, slip), ()
+    if not _is_the_one_shown(store, slip):
+        raise UserError(REPLACED)
     store.lines.undo([slip.line])
     private = store.chats.is_private(slip.chat_id)
     place = Place(slip.chat_id, private, slip.thread, call.place.server if slip.chat_id == call.place.chat else "")
@@ -44,6 +49,11 @@ def mend(store: Store, call: Call, slip: Slip, fix: str) -> tuple[str, tuple[Out
     parts = range(len(store.lines.handles(slip.line))) if place.platform in call.services.platforms else ()
     done = "The reply has left the history, and is being deleted. Telegram allows that for two days."
     return done, tuple(replace(deletion, part=part) for part in reversed(parts))
+
+
+def _is_the_one_shown(store: Store, slip: Slip) -> bool:
+    """A reply's versions share one message on the platform."""
+    return len(store.lines.versions(slip.line)) == 1 or store.conversations.message(slip.message_id) is not None
 
 
 def _make_fact(store: Store, call: Call, slip: Slip) -> str:

@@ -35,16 +35,18 @@ async def privacy(call: Call) -> Answer:
     quoted = "can quote private chats too" if settings.reports.quote_private_chats else "never quote private chats"
     follows = (await call.services.db.read(lambda store: store.chats.manner(call.place.chat))).follows
     return Answer(
-        "What is kept: your id and display name, the messages that I answer, my replies and their scores, and what "
-        f"you tell a character about yourself. {FOLLOWED if follows else NOT_FOLLOWED}\n\n"
+        "What is kept: your id and display name, the messages that I answer and those that they reply to, "
+        "my replies and their scores, and what you tell a character about yourself. "
+        f"{FOLLOWED if follows else NOT_FOLLOWED}\n\n"
         "Who can read it: whoever runs this bot. "
         f"Chat text in its database is {'encrypted' if call.services.db.encrypted else 'not encrypted'}. "
-        "Daily reports on the owner's disk hold some exchanges, not encrypted. "
         f"Reports sent to the bot's owners, and to a group's own admins, quote some exchanges; they {quoted}. "
         f"{where_words_go(settings, await call.services.db.read(call.services.engine_name))}\n\n"
-        f"For how long: {f'{days} days' if days else 'until you send /forget'}.\n\n"
+        f"For how long: {f'{days} days' if days else 'until you send /forget'}. What you delete or edit stays in the "
+        "bot's backups until /forget, or until they are replaced.\n\n"
         "/memory lists what a character remembers, /export sends you your data, and /forget deletes it. /forget "
-        "cannot call back messages on the platform itself, reports that were already sent, the owner's backups, "
+        "cannot call back messages on the platform itself, reports that were already sent, copies that the owner "
+        "keeps elsewhere, "
         "or your words where a reply to someone else repeated them."
         f"{PROXIES if call.place.platform == 'discord' else ''}"
     )

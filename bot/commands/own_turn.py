@@ -8,9 +8,9 @@ from itertools import takewhile
 from typing import Any
 
 from bot.chat.outcome import as_version
-from bot.commands.command import Answer, Call, Command, Option, Role, in_transaction
+from bot.commands.command import Answer, Call, Command, Option, Role, in_transaction, read_only
 from bot.errors import UserError
-from bot.messages import Cue, Incoming, Outgoing, Quote, Voice
+from bot.messages import Cue, Incoming, Outgoing, Voice
 from bot.personas.library import cast_at, conversations_at
 from storage.repositories.conversations import Message
 from storage.store import Store
@@ -47,8 +47,7 @@ def retry(store: Store, call: Call) -> Answer:
         cue = Cue(_prompt_of(store, turn[-1]), redo=turn[-1].id, begun=_said_to_same(store, turn[:-1], turn[-1]))
     else:
         cue = Cue(turn[-1].id)
-    quote = _trace(store, turn[-1].id).get("quote")
-    return _take_turn(store, call, cue, max(1, len(versions)), "Trying that again.", quote and Quote(**quote))
+    return _take_turn(store, call, cue, max(1, len(versions)), "Trying that again.")
 
 
 @in_transaction
@@ -83,7 +82,7 @@ def undo(store: Store, call: Call) -> Answer:
     return Answer(f"Undone. The character no longer remembers its last exchange with {whom}.")
 
 
-@in_transaction
+@read_only
 def why(store: Store, call: Call) -> Answer:
     trace = _trace(store, _own_turn(store, call)[-1].id)
     if not trace:
@@ -105,8 +104,8 @@ def why(store: Store, call: Call) -> Answer:
     return Answer("\n".join([*lines, OUTCOMES[trace["outcome"]]]))
 
 
-def _take_turn(store: Store, call: Call, cue: Cue, attempt: int, receipt: str, quote: Quote | None = None) -> Answer:
-    asked = replace(call.message, key=f"{call.message.key}:0", text="", quote=quote, cue=cue, attempt=attempt)
+def _take_turn(store: Store, call: Call, cue: Cue, attempt: int, receipt: str) -> Answer:
+    asked = replace(call.message, key=f"{call.message.key}:0", text="", quote=None, cue=cue, attempt=attempt)
     # A Discord interaction is answered below, so the new reply cannot be its answer too.
     asked = replace(asked, message_id="" if asked.whispers else asked.message_id, whispers=False, sent_at=time.time())
     store.inbox.add(asked.key, call.place.chat, asked.sender, "turn", asked.dump(), call.place.thread)

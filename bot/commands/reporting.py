@@ -32,7 +32,9 @@ async def report(call: Call) -> Answer:
     day = parse_day(call.args, settings.zone)
     with suppress(TimeoutError):
         await asyncio.wait_for(score_what_can_be(services), SCORING_SECONDS)
-    built = await services.db.read(build_report, day, settings.zone, chat, settings.quote_private_chats)
+    built = await services.db.read(
+        build_report, day, settings.zone, chat, settings.quote_private_chats, _is_private(call)
+    )
     page = File(f"{day}.html", render_page(built)) if built.total.replies else None
     return Answer(summary(built), file=page, private=_is_private(call), quotes_others=True)
 

@@ -5,6 +5,7 @@ from bot.commands.command import Answer, Call, Command, Option, Role, in_transac
 from bot.commands.moderation import NEEDS
 from bot.errors import UserError
 from bot.messages import Button
+from engine.reply.word_filter import is_offensive
 from storage.repositories.scenes import AUTHOR
 from storage.store import Store
 
@@ -19,16 +20,19 @@ FOLLOWING = {
 ROLE_PLAY = {
     True: "This chat is marked as role-play. A dark line that is plainly in character gets a quiet helpline note, "
     "and the scene goes on.",
-    False: "This chat is not marked as role-play. Any line about self-harm is answered out of character.",
+    False: "This chat is not marked as role-play. Any line that sounds like self-harm is answered out of character.",
 }
 
 
 @in_transaction
 def iam(store: Store, call: Call) -> Answer:
+    """Anyone can set a part, so the bot says it back to nobody else."""
     if not (part := _note(store, call, call.message.sender)):
         return Answer("You play nobody here. Say who you are like this: /iam Kael, a knight who has lost his horse")
+    if call.args and not (call.place.private or call.message.whispers):
+        return Answer("The characters here now know who you play. /iam shows it, and /iam off ends it.")
     name = name_in(part) or call.message.sender_name
-    return Answer(f"The characters here know you as {name}: {part}\n/iam off ends that.")
+    return Answer(f"The characters here know you as {name}: {part}\n/iam off ends that.", private=True)
 
 
 @in_transaction
@@ -45,6 +49,7 @@ async def follow(call: Call) -> Answer:
     answer = await call.services.db.write(_switch, call, "follow", "follows", FOLLOWING)
     if call.args.lower() == "off":
         dropped = await call.services.db.write(lambda store: store.chats.drop_overheard(call.place.chat))
+        call.services.in_flight.stop_in(dropped)
         await call.services.engines.forget(dropped)
     return Answer(f"{answer.text} {NEEDS[call.place.platform]}") if call.args.lower() == "on" else answer
 
@@ -62,6 +67,8 @@ def _note(store: Store, call: Call, about: str) -> str:
         raise UserError(
             f"That is {len(text):,} characters. Keep it to {MAX_NOTE_CHARACTERS}, since every reply reads it."
         )
+    if call.services.settings.safety.filter and is_offensive(text):
+        raise UserError("That has a word which this bot's filter keeps out. Put it another way.")
     if text:
         store.scenes.set_note(place.chat, place.thread, about, call.message.sender, "" if text.lower() in OFF else text)
     return store.scenes.note(place.chat, place.thread, about)

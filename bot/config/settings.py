@@ -1,27 +1,24 @@
 """Settings: the environment, then `.env`, then config.toml, then the defaults here."""
 
-import io
 import os
 import re
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import time
 from pathlib import Path
 from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo, available_timezones
 
-from dotenv import dotenv_values
 from platformdirs import user_data_path
 from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
 
-from bot.config.textfiles import decode, parse_toml
+from bot.config.environment import PREFIX, Variable, refuse_misspelt, variables
+from bot.config.textfiles import parse_toml
 from bot.errors import UserError, explain, suggest
 from engine.settings import DEFAULT_MODELS, SMALL_MODEL, EngineSettings, HostSettings, Section, with_fallbacks
 from storage.backup.folder import Backups
 
-PREFIX = "STAYTRUE_"
 TOKEN_VARIABLES = {"telegram": "TELEGRAM_BOT_TOKEN", "discord": "DISCORD_BOT_TOKEN"}
-KEY_VARIABLE = "STAYTRUE_KEY"
+KEY_VARIABLE, HOME_VARIABLE = "STAYTRUE_KEY", "STAYTRUE_HOME"
 HUB_VARIABLE = "HF_TOKEN"
 ID_PATTERN = r"^(telegram:-?\d+|discord:(server:)?\d+|terminal:.+)$"
 
@@ -74,9 +71,14 @@ class ReplySettings(Section):
 
 class LimitSettings(Section):
     messages_per_minute: int = Field(20, ge=1)
-    """For each user."""
+    """For each user. It holds for their messages, for their edits, and for the drafts that are written for them."""
     chat_messages_per_minute: int = Field(60, ge=1)
-    """For each group or channel."""
+    """For each group or channel. It holds for messages, and for drafts."""
+    server_tokens_per_day: int = Field(30_000_000, ge=0)
+    """What model servers may read and write in a day. Left alone, it holds only for servers outside your own network;
+    once you set it, for every server. 0 is no cap."""
+    server_tokens_per_user_per_day: int = Field(3_000_000, ge=0)
+    """The same for each user."""
 
 
 class AccessSettings(Section):
@@ -97,23 +99,23 @@ class SafetySettings(Section):
         "country. If you are in danger, call your local emergency number.",
         min_length=1,
     )
-    """Sent in place of a reply to a message about self-harm."""
+    """Sent in place of a reply to a message about self-harm. Left as it is, it comes in the message's language."""
 
 
 class PrivacySettings(Section):
     retention_days: int = Field(0, ge=0, le=36_500)
-    """Delete messages, their memories, excerpts in reports and files in backups/ after this long. 0 keeps them."""
+    """Delete messages, and their memories after this long, in the database and in backups/. 0 keeps them."""
 
 
 class ReportSettings(Section):
     at: time = time(3, 30)
-    """When the report on the day before is written."""
+    """When the report on the day before is written, and the nightly backup is made."""
     timezone: str = "UTC"
     """A name such as `Europe/Berlin`. It sets where a day ends, too."""
     score_every_minutes: float = Field(10, gt=0, le=1440)
     """How often new replies are scored."""
     quote_private_chats: bool = False
-    """Let delivered reports and `/review` quote private chats. `/privacy` tells users which it is."""
+    """Let reports that are sent to a chat, and `/review` quote private chats. `/privacy` tells users which it is."""
 
     @field_validator("timezone")
     @classmethod
@@ -199,6 +201,11 @@ class Config:
     home: Path
     tokens: dict[str, str] = field(default_factory=dict, repr=False)  # by platform, where set
     key: str | None = field(default=None, repr=False)
+    file: Path = Path("config.toml")  # which may not be there
+
+    @property
+    def env_file(self) -> Path:
+        return self.file.with_name(".env")
 
     @property
     def default_database(self) -> Path:
@@ -212,7 +219,7 @@ class Config:
     def secrets(self) -> list[str]:
         """What no log or error may show."""
         password = re.search(r"://[^:/]*:(.+)@", self.settings.database.url)
-        keys = map(os.environ.get, self.settings.key_variables)
+        keys = (*map(os.environ.get, self.settings.key_variables), self.settings.engine.password)
         return [*self.tokens.values(), *filter(None, (*keys, self.key, password and f":{password[1]}@"))]
 
     @property
@@ -228,31 +235,35 @@ def load_config(path: Path | None = None) -> Config:
     file = path or Path("config.toml")
     has_file = bool(path) or os.path.exists(file)  # Path.exists raises in a folder that cannot be entered
     values = parse_toml(file.read_bytes(), str(file)) if has_file else {}
-    environment = _environment(file.with_name(".env"))
-    overrides = [name for name in environment if name.startswith(PREFIX) and "__" in name]
-    for name in overrides:
-        _override(values, name, environment[name])
+    found = variables(file.with_name(".env"))
+    overrides = [one for one in found.values() if one.is_setting]
+    for one in overrides:
+        _override(values, one.name, one.value)
     try:
         settings = Settings.model_validate(values)
     except ValidationError as error:
-        sources = " or ".join([*([str(file)] if has_file else []), *(["the environment"] if overrides else [])])
+        sources = _sources(error, overrides) or str(file)
         raise UserError(f"A setting in {sources} is wrong. {explain(error, Settings)}") from None
+    refuse_misspelt(found.values(), _variable_names(settings))
+    environment = {name: one.value for name, one in found.items()}
     os.environ.update({name: key for name in settings.key_variables if (key := environment.get(name.upper()))})
-    home = Path(environment.get("STAYTRUE_HOME") or user_data_path("staytrue", appauthor=False)).expanduser()
+    home = Path(environment.get(HOME_VARIABLE) or user_data_path("staytrue", appauthor=False)).expanduser()
     tokens = {platform: environment[name] for platform, name in TOKEN_VARIABLES.items() if name in environment}
-    return Config(settings, home, tokens, environment.get(KEY_VARIABLE))
+    return Config(settings, home, tokens, environment.get(KEY_VARIABLE), file)
 
 
-def _environment(beside_config: Path) -> dict[str, str]:
-    """Variables that are set and not empty."""
-    from_files: dict[str, str | None] = {}
-    for file in dict.fromkeys([Path(".env"), beside_config]):
-        # The working folder may be another user's, as under `runuser` or `sudo -u`.
-        with suppress(*([] if file == beside_config and os.path.exists(file) else [PermissionError])):
-            if file.is_file():
-                from_files |= dotenv_values(stream=io.StringIO(decode(file.read_bytes(), str(file))), interpolate=False)
-    pairs = (*from_files.items(), *os.environ.items())
-    return {name.upper(): value.strip() for name, value in pairs if value and value.strip()}
+def _sources(error: ValidationError, overrides: list[Variable]) -> str:
+    """Where the variables stand that may have set the first value at fault."""
+    path = "__".join(part for part in error.errors()[0]["loc"] if isinstance(part, str)).replace("-", "_").upper()
+    blamed = [one.where for one in overrides if one.name.startswith(PREFIX + path)]
+    return " or ".join(dict.fromkeys(["the settings file"] * (bool(blamed) and not path) + blamed))
+
+
+def _variable_names(settings: Settings) -> list[str]:
+    sections = {name: section for name, section in settings if isinstance(section, Section)}
+    sections |= {f"engines__{name}": section for name, section in settings.engines.items()}
+    keys = (f"{PREFIX}{name}__{key}" for name, section in sections.items() for key, _ in section)
+    return [name.upper() for name in (*keys, *settings.key_variables, KEY_VARIABLE, HOME_VARIABLE)]
 
 
 def _override(values: dict[str, Any], variable: str, value: str) -> None:

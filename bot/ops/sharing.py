@@ -13,13 +13,16 @@ ORPHAN_SECONDS = 5.0
 
 async def share_work(services: Services, reception: Reception, stopping: asyncio.Event) -> None:
     """Raises StorageError if this bot loses its locks: another may already have taken its place."""
-    forgotten = -1
+    forgotten, _ = await services.db.read(last_forgotten)
     while True:
         await services.db.locks.check()
         if not stopping.is_set():
             await reception.resume(commands_older_than=ORPHAN_SECONDS)
         latest, conversations = await services.db.read(last_forgotten)
-        if latest != forgotten and not services.settings.engine.url:
-            await services.engines.forget(conversations if latest == forgotten + 1 else None)
+        if latest != forgotten:
+            affected = conversations if latest == forgotten + 1 else None
+            services.in_flight.stop_in(affected)
+            if not services.settings.engine.url:
+                await services.engines.forget(affected)
         forgotten = latest
         await asyncio.sleep(LOOK_SECONDS)

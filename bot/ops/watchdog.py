@@ -69,7 +69,7 @@ class Watchdog:
             await self._tell(f"A failure in {work}: {cause}", alert)
 
     async def _count_hang(self) -> None:
-        items = list(self._services.being_answered)
+        items = self._services.in_flight.items
         with suppress(TimeoutError):  # the restart matters more
             async with asyncio.timeout(SEND_SECONDS):
                 await self._services.db.write(lambda store: store.inbox.add_attempts(items, HANG_ATTEMPTS - 1))

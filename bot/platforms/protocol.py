@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from bot.messages import Attachment, Incoming, Outgoing, Place
+from bot.platforms.clock import PlatformClock
 
 
 class TryLaterError(Exception):
@@ -48,7 +49,7 @@ class Desk(Protocol):
     async def deleted(self, keys: Sequence[str]) -> None: ...
 
     async def left_off(self, bookmark: str, platform: str) -> tuple[str, list[Place]]:
-        """The id of the last message that was accepted under `bookmark`, if any, and where the bot is active."""
+        """The id of the last message that was seen under `bookmark`, if any, and where the bot is active."""
 
     async def keep_address(self, place: Place) -> None: ...
 
@@ -70,6 +71,7 @@ class Desk(Protocol):
 
 class Platform(Protocol):
     max_length: int  # of one message, in UTF-16 units
+    clock: PlatformClock
 
     def serves(self, place: Place) -> bool:
         """False if the place is another bot process's to answer."""

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from bot.chat.markup import without_escapes
 from bot.errors import UserError
 from bot.messages import Attachment, Incoming, Outgoing, Place
+from bot.platforms.clock import PlatformClock
 from bot.platforms.protocol import Delivery, PreviewManner
 
 
@@ -14,7 +15,7 @@ class Terminal:
     max_length = 1_000_000
 
     def __init__(self, user: str) -> None:
-        self._user = user
+        self._user, self.clock = user, PlatformClock()
         self.place = Place(f"terminal:{user}", private=True)
         self._received: list[Outgoing] = []
         self.on_preview: Callable[[Outgoing], None] = lambda _: None

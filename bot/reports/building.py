@@ -19,12 +19,16 @@ LISTED_FACTS = 8
 LISTED_EXCHANGES = 8
 
 
-def build_report(store: Store, day: date, zone: ZoneInfo, chat: str | None, quote_private: bool) -> Report:
+def build_report(
+    store: Store, day: date, zone: ZoneInfo, chat: str | None, quote_private: bool, quote_withdrawn: bool = True
+) -> Report:
     figures = store.figures
     version = figures.judge_version(before=start_of(day + DAY, zone))
 
     def span(first: date, last: date) -> Span:
-        return Span(start_of(first, zone), start_of(last + DAY, zone), version or "", chat, quote_private)
+        return Span(
+            start_of(first, zone), start_of(last + DAY, zone), version or "", chat, quote_private, quote_withdrawn
+        )
 
     today = span(day, day)
     dates = [day - back * DAY for back in reversed(range(PLOTTED_DAYS))]

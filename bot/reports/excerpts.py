@@ -21,5 +21,4 @@ def excerpt_of(exchange: Exchange, zone: ZoneInfo, *, caught: bool | None = None
         against="" if caught is None else against,
         first_draft=trace.get("first_draft"),
         chat=exchange.chat_id,
-        against_fact=caught is None or (not caught and (exchange.against_fact or not exchange.against)),
     )

@@ -34,7 +34,7 @@ TROUBLES = {
         "/reset the chat. If the phrase is from its greeting or examples, vary those; or raise repetition_penalty.",
     ),
     "retried": ("was asked for another version", _TURNED_DOWN),
-    "undone": ("had a turn undone", _TURNED_DOWN),
+    "undone": ("had a turn undone", "What was taken back is not shown. Ask people what they had wanted."),
     "reset": ("was reset right after a reply", _TURNED_DOWN),
 }
 _SMALL_TALK = key_words(

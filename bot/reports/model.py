@@ -23,15 +23,14 @@ class BrokenFact(BaseModel):
 
 
 class Excerpt(BaseModel):
-    user: str  # so that /forget can find it; the page does not show it
+    user: str  # the page does not show it
     time: str
     persona: str
     message: str
     reply: str
     against: str
     first_draft: str | None = None  # set where the guard caught it
-    chat: str = ""  # for /forget too; empty in the reports of earlier releases
-    against_fact: bool = False  # `against` is the persona's text, and not the chat's
+    chat: str = ""
 
 
 class Lead(BaseModel):
@@ -64,3 +63,9 @@ class Report(BaseModel):
     troubled: int | None = None  # sent replies with anything wrong; None in the reports of earlier releases
     troubles: dict[str, int] = {}  # replies by habit, and by what their readers did
     leads: list[Lead] = []
+    quotes_chats: bool = True
+
+    def without_chat_text(self) -> "Report":
+        leads = [lead.model_copy(update={"exchange": None}) for lead in self.leads]
+        unquoted = {"quotes_chats": False, "quotes_private_chats": False}
+        return self.model_copy(update={"worst": [], "caught": [], "leads": leads, **unquoted})

@@ -4,7 +4,7 @@ import asyncio
 from datetime import date, datetime
 
 from bot.errors import UserError
-from bot.messages import File, Outgoing, Place
+from bot.messages import File
 from bot.reports.archive import Archive
 from bot.reports.building import build_report
 from bot.reports.days import DAY, EARLIEST, latest_due, start_of
@@ -58,7 +58,7 @@ class Nightly:
         async with self._db.locks.when_free(REPORTS):
             for key in sorted(await self._db.read(lambda store: store.state.starting_with(UNFILED))):
                 day = date.fromisoformat(key.removeprefix(UNFILED))
-                whole = await self._db.read(build_report, day, self._zone, None, True)
+                whole = await self._db.read(build_report, day, self._zone, None, False)
                 try:
                     await asyncio.to_thread(self._archive.write, whole.model_copy(update={"nightly": True}))
                 except OSError as error:
@@ -72,11 +72,7 @@ class Nightly:
         store.state.set(LAST_REPORT, str(report.date))
         store.state.set(f"{UNFILED}{report.date}", "")
         page = File(f"{report.date}.html", render_page(report)) if report.total.replies else None
-        places = [Place(owner, private=True) for owner in sorted(self._services.owners(store)) if deliver]
-        reachable = [place for place in places if place.platform in self._services.platforms]
-        for place in reachable:
-            self._services.courier.post(store, Outgoing(place, summary(report), file=page), None)
-        return [place.chat for place in reachable]
+        return self._services.tell_owners(store, summary(report), page) if deliver else []
 
     def _date_of(self, moment: float) -> date:
         return datetime.fromtimestamp(moment, self._zone).date()

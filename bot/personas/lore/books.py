@@ -6,26 +6,18 @@ from typing import Any, get_args
 
 from bot.errors import UserError
 from bot.personas.cards.values import flag, listed, number, table, text
-from bot.personas.lore.entry import MAX_ENTRIES, ORDER, SCAN_DEPTH, Logic, LoreEntry
+from bot.personas.lore.entry import MAX_ENTRIES, ORDER, SCAN_DEPTH, Logic, LoreEntry, split_keys
 from bot.personas.lore.keys import SLASHED
 from bot.personas.placeholders import with_nickname
 
 LOGICS: tuple[Logic, ...] = get_args(Logic)
 IGNORED_SETTINGS = ("group", "sticky", "cooldown", "delay")
-# A comma parts keys, unless it is inside a macro or a regular expression.
-_KEY = re.compile(
-    r"/[^/\n]{1,1000}/[gimsuy]*(?=\s*(?:,|$))|(?:\{\{[^{}]{0,200}\}\}|[^,，\s])(?:\{\{[^{}]{0,200}\}\}|[^,，\n])*"
-)
 
 
 def book_in(document: Any) -> dict[str, Any] | None:
     """The lorebook, if that is all that the file is."""
     book = table(table(document).get("data")) or table(document)
     return book if isinstance(book.get("entries"), dict | list) and "first_mes" not in book else None
-
-
-def split_keys(keys: str) -> list[str]:
-    return _KEY.findall(keys)
 
 
 def entries_of(book: dict[str, Any], source: str, nickname: str = "") -> list[LoreEntry]:

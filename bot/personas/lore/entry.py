@@ -1,7 +1,8 @@
 """One entry of a lorebook."""
 
+import re
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -14,13 +15,29 @@ MAX_KEYS = 100_000
 SCAN_DEPTH, ORDER = 2, 100  # SillyTavern's defaults
 
 Logic = Literal["and_any", "not_all", "not_any", "and_all"]  # in the order that SillyTavern numbers them
+# A comma parts keys, unless it is inside a macro or a regular expression.
+_KEY = re.compile(
+    r"/[^/\n]{1,1000}/[gimsuy]*(?=\s*(?:,|$))|(?:\{\{[^{}]{0,200}\}\}|[^,，\s])(?:\{\{[^{}]{0,200}\}\}|[^,，\n])*",
+    re.MULTILINE,
+)
+
+
+def split_keys(keys: str) -> list[str]:
+    return _KEY.findall(keys)
+
+
+def _as_list(value: Any) -> Any:
+    return split_keys(value) if isinstance(value, str) else value
+
+
+Keys = Annotated[Lines, BeforeValidator(_as_list)]
 
 
 class LoreEntry(Part):
     content: ProseText  # with its decorators
     name: Line = ""
-    keys: Lines = ()
-    secondary_keys: Lines = ()
+    keys: Keys = ()
+    secondary_keys: Keys = ()
     logic: Annotated[Logic, BeforeValidator(lower)] = "and_any"  # of the secondary keys
     constant: bool = False
     enabled: bool = True

@@ -6,8 +6,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from bot.errors import UserError, explain
-from bot.personas.lore.books import split_keys
-from bot.personas.lore.entry import LoreEntry
+from bot.personas.lore.entry import LoreEntry, split_keys
 
 KEY_FIELDS = ("keys", "secondary_keys")
 FIELDS = (*KEY_FIELDS, "logic", "constant", "enabled", "case_sensitive", "scan_depth", "order")

@@ -16,6 +16,7 @@ from bot.chat.markup import inert, unfinished
 from bot.config.settings import Settings
 from bot.errors import UserError
 from bot.messages import Attachment, Outgoing, Place
+from bot.platforms.clock import PlatformClock
 from bot.platforms.discord.catch_up import OPENING_TOO_FAST
 from bot.platforms.discord.client import Client
 from bot.platforms.discord.interactions import MAX_LENGTH
@@ -56,6 +57,7 @@ class Discord:
         DiscordWebSocket.DEFAULT_GATEWAY = yarl.URL(settings.discord.gateway_url)
         discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
         self.client: Client | None = None
+        self.clock = PlatformClock()
         self.seats = [f"discord shard {number}" for number in range(settings.discord.shards)]
         self._shard: int | None = None
 
@@ -68,10 +70,10 @@ class Discord:
         self._shard, shard = seat, (seat, len(self.seats))
         try:
             try:
-                await self._serve(Client(desk, shard, read_content=True))
+                await self._serve(Client(desk, shard, self.clock, read_content=True))
             except discord.PrivilegedIntentsRequired:
                 log.warning(NO_CONTENT)
-                await self._serve(Client(desk, shard, read_content=False))
+                await self._serve(Client(desk, shard, self.clock, read_content=False))
         except discord.LoginFailure:
             raise UserError(BAD_TOKEN) from None
         except discord.ConnectionClosed as error:

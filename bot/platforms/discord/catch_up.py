@@ -4,30 +4,30 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any
 
 import discord
 
 from bot.chat.lanes import pause_after
-from bot.messages import GROUP_EXPIRY_SECONDS, Place
+from bot.messages import Place
 from bot.platforms.protocol import Desk
 
 log = logging.getLogger(__name__)
 
 CHANNELS_AT_ONCE = 10
-MESSAGES_PER_CHAT = 200
+MESSAGES_PER_CHAT, MESSAGES_PER_CHANNEL = 200, 1000
 ATTEMPTS = 4
 OPEN_PAUSE_SECONDS = 2.0  # Discord may block a bot that opens many private channels quickly
 OPENING_TOO_FAST = 40003
+
+Accept = Callable[[discord.Message, str, bool], Awaitable[None]]  # with its bookmark, and whether it came live
 
 
 class CatchUp:
     """Messages are accepted oldest first, with live ones held back meanwhile, so that one bookmark marks them all."""
 
-    def __init__(
-        self, client: discord.Client, desk: Desk, accept: Callable[[discord.Message, str], Awaitable[None]]
-    ) -> None:
+    def __init__(self, client: discord.Client, desk: Desk, accept: Accept) -> None:
         self.bookmark = f"discord:{client.shard_id or 0}"
         self._client = client
         self._desk = desk
@@ -35,7 +35,7 @@ class CatchUp:
         self._held: list[discord.Message] | None = []
         self._reading = asyncio.Semaphore(CHANNELS_AT_ONCE)
         self._running = asyncio.Lock()
-        self.is_done = asyncio.Event()  # an edit or a deletion must not overtake its message
+        self.is_done = asyncio.Event()  # no edit, deletion or slash command may overtake what was said before it
         self._opening: asyncio.Task[None] | None = None
 
     def hold(self) -> None:
@@ -44,7 +44,7 @@ class CatchUp:
 
     async def offer(self, message: discord.Message) -> None:
         if self._held is None:
-            await self._accept(message, self.bookmark)
+            await self._accept(message, self.bookmark, True)
         else:
             self._held.append(message)
 
@@ -62,9 +62,9 @@ class CatchUp:
                     self._opening = asyncio.create_task(self._open_and_read(unknown, int(last)))
             finally:
                 while batch := [*missed, *(self._held or ())]:
-                    missed, self._held = [], []
+                    live, missed, self._held = {message.id for message in self._held or ()}, [], []
                     for message in sorted(batch, key=lambda message: message.id):
-                        await self._accept_or_skip(message, self.bookmark)
+                        await self._accept_or_skip(message, self.bookmark, message.id in live)
                 self._held = None
                 self.is_done.set()
 
@@ -78,24 +78,23 @@ class CatchUp:
         for place in places:
             for message in await self._read(place, last):
                 if message.id <= now:
-                    await self._accept_or_skip(message, "")
+                    await self._accept_or_skip(message, "", False)
             await asyncio.sleep(OPEN_PAUSE_SECONDS)
 
-    async def _accept_or_skip(self, message: discord.Message, bookmark: str) -> None:
+    async def _accept_or_skip(self, message: discord.Message, bookmark: str, is_live: bool) -> None:
         try:
-            await self._accept(message, bookmark)
+            await self._accept(message, bookmark, is_live)
         except Exception as error:  # it would come back at every start, and hold up every chat
             log.warning("A Discord message cannot be read, and is skipped: %s", type(error).__name__)
 
     async def _read(self, place: Place, last: int) -> list[discord.Message]:
-        if not place.private:
-            expired = datetime.now(UTC) - timedelta(seconds=GROUP_EXPIRY_SECONDS)
-            last = max(last, discord.utils.time_snowflake(expired))
+        """A channel is read from its newest. What has expired is read too, since a cry for help never does."""
+        how = {"limit": MESSAGES_PER_CHAT if place.private else MESSAGES_PER_CHANNEL, "oldest_first": place.private}
         for attempt in range(1, ATTEMPTS + 1):
             try:
                 async with self._reading:
                     channel = await self._channel(place)
-                    history = channel and channel.history(limit=MESSAGES_PER_CHAT, after=discord.Object(last))
+                    history = channel and channel.history(after=discord.Object(last), **how)
                     return [message async for message in history] if history else []
             except Exception as error:
                 if isinstance(error, discord.Forbidden | discord.NotFound) and error.code != OPENING_TOO_FAST:

@@ -2,17 +2,20 @@
 
 import asyncio
 import itertools
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+import aiohttp
 import discord
 from cachetools import TTLCache
 
 from bot.chat.lanes import pause_after
 from bot.commands import look_up
 from bot.messages import Attachment, Incoming, Outgoing, Place, Quote
+from bot.platforms.clock import PlatformClock
 from bot.platforms.discord.catch_up import CatchUp
 from bot.platforms.discord.content import content_of
 from bot.platforms.discord.hearing import readable
@@ -31,7 +34,11 @@ INTERACTION = "interaction:"
 
 
 class Client(discord.Client):
-    def __init__(self, desk: Desk, shard: tuple[int, int], *, read_content: bool) -> None:
+    def __init__(self, desk: Desk, shard: tuple[int, int], clock: PlatformClock, *, read_content: bool) -> None:
+        async def hear_the_time(_session: object, _context: object, request: aiohttp.TraceRequestEndParams) -> None:
+            clock.hear(request.response.headers.get("Date"))
+
+        (trace := aiohttp.TraceConfig()).on_request_end.append(hear_the_time)
         intents = discord.Intents(guilds=True, messages=True, message_content=read_content)
         super().__init__(
             intents=intents,
@@ -40,8 +47,9 @@ class Client(discord.Client):
             shard_id=shard[0],
             shard_count=shard[1],
             guild_ready_timeout=GUILD_WAIT_SECONDS,
+            http_trace=trace,
         )
-        self._desk = desk
+        self._desk, self._clock = desk, clock
         self._webhooks = Webhooks(self, desk)
         self._proxies = Proxies()
         self._catch_up = CatchUp(self, desk, self._accept_message)
@@ -92,12 +100,17 @@ class Client(discord.Client):
 
     async def _deleted(self, messages: Iterable[int]) -> None:
         await self._catch_up.is_done.wait()
-        await self._desk.deleted([f"discord:{number}" for number in messages])
+        keys = [f"discord:{number}" for number in messages]
+        for post in self._proxies.deleted(keys):
+            await self._desk.accept(post, self._catch_up.bookmark)
+        await self._desk.deleted(keys)
 
-    async def _accept_message(self, message: discord.Message, bookmark: str) -> None:
+    async def _accept_message(self, message: discord.Message, bookmark: str, is_live: bool) -> None:
         incoming = await self._read(message)
+        if incoming and is_live:
+            incoming = replace(incoming, sent_at=time.time())
         if incoming and message.webhook_id:
-            incoming = self._proxies.posted(incoming, message)
+            incoming = await self._proxies.posted(incoming, message, may_wait=self._catch_up.is_done.is_set())
         elif incoming:
             self._proxies.typed(incoming)
         if incoming:
@@ -122,7 +135,7 @@ class Client(discord.Client):
             admin=text.startswith("/") and not is_post and await _manages_server(message),
             quote=quote,
             attachment=_attachment(next(iter(message.attachments), None)),
-            sent_at=message.created_at.timestamp(),
+            sent_at=self._clock.local(message.created_at.timestamp()),
         )
 
     async def on_interaction(self, interaction: discord.Interaction) -> None:
@@ -185,6 +198,7 @@ class Client(discord.Client):
             await asyncio.gather(self._desk.accept(replace(incoming, whispers=True)), pending.defer_unless_answered())
         else:
             await (pending.acknowledge() if command and command.in_place and incoming.pressed else pending.defer())
+            await self._catch_up.is_done.wait()
             await self._desk.accept(replace(incoming, whispers=True))
 
     async def _sync_commands(self) -> None:

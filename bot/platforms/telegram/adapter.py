@@ -7,6 +7,7 @@ loop moves the offset only past updates that are committed.
 import asyncio
 import logging
 import re
+import time
 import warnings
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -28,10 +29,11 @@ from bot.commands.command import Role
 from bot.config.settings import Settings
 from bot.errors import UserError
 from bot.messages import Attachment, Incoming, Outgoing, Place
+from bot.platforms.clock import PlatformClock
 from bot.platforms.protocol import Delivery, Desk, Finding, PreviewManner, TryLaterError, UndeliverableError
 from bot.platforms.telegram.entities import with_entities
 from bot.platforms.telegram.http import Requests
-from bot.platforms.telegram.polling import fetch_updates, is_talk, parse_update
+from bot.platforms.telegram.polling import BATCH_UPDATES, fetch_updates, is_talk, parse_update
 from bot.platforms.telegram.updates import key_of, moved, translate
 
 log = logging.getLogger(__name__)
@@ -53,7 +55,9 @@ class Telegram:
         self.seats = [f"telegram {token.partition(':')[0]}"]
         root = settings.telegram.base_url.rstrip("/").removesuffix("/bot")
         self._owners = settings.telegram.owners
-        self._requests = Requests(URL(root))
+        self.clock = PlatformClock()
+        self._emptied_at = 0.0  # when a poll last left nothing behind. No later update is older, whatever its date
+        self._requests = Requests(URL(root), self.clock)
         self._bot = tg.Bot(token, f"{root}/bot", f"{root}/file/bot", self._requests, self._requests)
         warnings.filterwarnings("ignore", "Please use 'Bot.getUpdates'")  # polling.py says why not
         self._desk: Desk | None = None
@@ -65,7 +69,6 @@ class Telegram:
             await self._connect()
             await self._bot.delete_webhook()
             await self._set_menus()
-            desk.connected("telegram", f"@{self._bot.username}")
             await self._poll(desk)
         except InvalidToken:
             raise UserError(BAD_TOKEN) from None
@@ -196,10 +199,10 @@ class Telegram:
         await self._bot.initialize()
 
     async def _poll(self, desk: Desk) -> None:
-        offset, failures = None, 0
+        offset, failures, is_first = None, 0, True
         while True:
             try:
-                batch = await fetch_updates(self._bot, offset)
+                batch = await fetch_updates(self._bot, offset, wait=not is_first)
             except InvalidToken:
                 raise
             except TelegramError as error:
@@ -209,7 +212,8 @@ class Telegram:
                 desk.disconnected("telegram", str(cause) if isinstance(error, Conflict) else type(error).__name__)
                 await asyncio.sleep(_asked_wait(error) or pause_after(min(failures, 6)))
                 continue
-            if failures:
+            polled_at = time.time()
+            if failures or is_first:
                 desk.connected("telegram", f"@{self._bot.username}")
             for are_talk, updates in groupby(batch, is_talk):
                 if are_talk:  # these keep their order, and share a commit
@@ -218,7 +222,8 @@ class Telegram:
                     for update in updates:
                         await self._receive_or_skip(update, desk)
             # Never a stored maximum: after an idle week the ids start again at random.
-            offset, failures = batch[-1]["update_id"] + 1 if batch else None, 0
+            offset, failures, is_first = batch[-1]["update_id"] + 1 if batch else None, 0, False
+            self._emptied_at = polled_at if len(batch) < BATCH_UPDATES else self._emptied_at
 
     async def _receive_or_skip(self, data: dict[str, Any], desk: Desk) -> None:
         try:
@@ -233,6 +238,8 @@ class Telegram:
             move, message = moved(update), translate(update, self._bot.bot)
         except Exception as error:  # the library raises anything at all on a shape that it does not expect
             raise ValueError from error
+        if message and not message.pressed:
+            message = replace(message, sent_at=max(self.clock.local(message.sent_at), self._emptied_at))
         if move:
             await desk.move_chat(*move)
         if update.callback_query:

@@ -9,12 +9,15 @@ from telegram.error import NetworkError
 from telegram.request import BaseRequest, RequestData
 from yarl import URL
 
+from bot.platforms.clock import PlatformClock
+
 CONNECT_SECONDS = 10
 READ_SECONDS = 30  # a send that times out may still arrive, and would then be repeated
 
 
 class Requests(BaseRequest):
-    def __init__(self, root: URL) -> None:
+    def __init__(self, root: URL, clock: PlatformClock) -> None:
+        self._clock = clock
         # aiohttp's `trust_env` would look this up for every request, on another thread.
         self._proxy = None if proxy_bypass(root.host or "") else getproxies().get(root.scheme)
         self._session: aiohttp.ClientSession | None = None
@@ -53,6 +56,7 @@ class Requests(BaseRequest):
             async with self._session.request(
                 method, url, data=form, timeout=timeout, allow_redirects=False
             ) as response:
+                self._clock.hear(response.headers.get("Date"))
                 return response.status, await response.read()
         except (aiohttp.ClientError, TimeoutError) as error:
             raise NetworkError(type(error).__name__) from None  # its text can hold the address, and so the token

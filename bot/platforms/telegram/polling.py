@@ -7,6 +7,7 @@ from telegram.error import EndPointNotFound, InvalidToken
 
 KINDS = ["message", "edited_message", "callback_query"]  # Telegram tells a bot of no deletions
 POLL_SECONDS = 25
+BATCH_UPDATES = 100  # the most that one poll gives
 READ_SECONDS = POLL_SECONDS + 10
 # Enough to answer a message whose other parts are newer than the library.
 ESSENTIALS = {"message_id", "date", "chat", "from", "sender_chat", "text", "caption"} | {
@@ -14,8 +15,8 @@ ESSENTIALS = {"message_id", "date", "chat", "from", "sender_chat", "text", "capt
 }
 
 
-async def fetch_updates(bot: tg.Bot, offset: int | None) -> list[dict[str, Any]]:
-    arguments = {"offset": offset, "timeout": POLL_SECONDS, "allowed_updates": KINDS}
+async def fetch_updates(bot: tg.Bot, offset: int | None, *, wait: bool) -> list[dict[str, Any]]:
+    arguments = {"offset": offset, "timeout": POLL_SECONDS * wait, "allowed_updates": KINDS}
     try:
         return list(await bot.do_api_request("getUpdates", arguments, read_timeout=READ_SECONDS))
     except EndPointNotFound:  # the library's name, in this call, for a token that is refused

@@ -45,20 +45,45 @@ async def test_a_private_backlog_gets_one_reply(bot, monkeypatch):
     assert bot.heard()[-3:] == ["One.", "Two.", "Three."]
 
 
-@on_discord
-@pytest.mark.parametrize(("minutes", "replies"), [(0, 1), (11, 0)])
-async def test_discord_channels_are_caught_up_for_ten_minutes(bot, monkeypatch, minutes, replies):
-    now = time.time
-    with monkeypatch.context() as earlier:
-        earlier.setattr("tests.fakes.discord.time", type("Clock", (), {"time": lambda: now() - minutes * 60}))
-        await bot.send(ALICE, "Hello.", bot.group)
-        await away(bot)
-        bot.fake.say(ALICE, "Anyone?", bot.group, mention=True)
-    await back(bot, 0)
-    await bot.send(BOB, "Live.")
-    await until(lambda: any(sent.chat == BOB for sent in bot.fake.sent))
+@on_both
+@pytest.mark.parametrize(("clock_ahead", "minutes_away", "replies"), [(0, 0, 1), (0, 11, 0), (60, 0, 1), (-60, 11, 0)])
+async def test_a_group_is_caught_up_for_ten_minutes_of_the_platforms(unstarted, clock_ahead, minutes_away, replies):
+    unstarted.fake.behind = 60 * (clock_ahead + minutes_away)
+    bot = await unstarted.start()
+    assert await bot.ask(ALICE, "Hello.", bot.group) == "Odile heard Hello."
+    assert await bot.ask(ADMIN, "/mode", bot.group)
+    await away(bot)
+    bot.fake.say(ALICE, "Anyone?", bot.group, mention=True)
+    bot.fake.behind = 60 * clock_ahead
+    await back(bot, 1)
+    assert [sent.text for sent in bot.fake.sent] == ["Odile heard Anyone?"] * replies
+
+
+async def test_a_message_that_comes_live_is_new_whatever_its_date(bot):
+    assert await bot.ask(ALICE, "Hello.", bot.group, date=int(time.time()) - 3600) == "Odile heard Hello."
+
+
+async def test_what_was_accepted_is_answered_however_long_it_waits_and_a_full_queue_says_so(unstarted, monkeypatch):
+    bot = await unstarted.start(engine__queue_turns=2)
+    bot.writer.may_speak.clear()
+    for user in (ALICE, BOB, ADMIN):
+        await bot.accepted(bot.fake.say, user, f"From {user}.", bot.group, mention=True)
+    monkeypatch.setattr("bot.messages.GROUP_EXPIRY_SECONDS", 0)
+    bot.writer.may_speak.set()
     await bot.reception.idle()
-    assert [sent.text for sent in bot.fake.sent if sent.chat == bot.group] == ["Odile heard Anyone?"] * replies
+    assert {sent.text for sent in bot.fake.sent} == {sessions.BUSY, "Odile heard From 3.", "Odile heard From 4."}
+
+
+@on_discord
+async def test_a_restart_does_not_bring_up_chatter_that_was_passed_over(bot):
+    await bot.send(ALICE, "Hello.", bot.group)
+    await bot.post(BOB, "Chatter.", bot.group, mention=False)
+    for command in ("/follow on", "/mode always"):
+        await bot.send(ADMIN, command, bot.group)
+    await away(bot)
+    await back(bot, 0)
+    await bot.send(ALICE, "Again.", bot.group)
+    assert bot.heard() == ["Hello.", "Odile heard Hello.", "Again."]
 
 
 @on_discord
@@ -79,8 +104,11 @@ async def test_discord_opens_a_private_channel_only_if_its_id_is_not_stored_and_
 
 async def test_an_old_group_command_expires_unless_it_is_about_the_sender_s_data(bot):
     yesterday = {"date": int(time.time()) - 80_000}
-    assert await bot.after(bot.fake.say, ADMIN, "/reset", bot.group, **yesterday) == []
-    assert await bot.after(bot.fake.say, ADMIN, "/privacy", bot.group, **yesterday)
+    await away(bot)
+    for command in ("/reset", "/privacy"):
+        bot.fake.say(ADMIN, command, bot.group, **yesterday)
+    await back(bot, 2)
+    assert len(bot.fake.sent) == 1
     assert bot.inbox() == {"expired": 1, "answered": 1}
 
 

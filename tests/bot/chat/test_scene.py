@@ -10,10 +10,13 @@ from bot.chat import sessions
 from bot.chat.parts import name_in
 from bot.chat.transcript import OVERHEARD_MESSAGES
 from bot.personas import library
+from bot.platforms.discord import proxies
 from tests.bot.conftest import ADMIN, ALICE, BOB, OWNER, on_both, on_discord
 from tests.fakes.discord import BOT, GUILD, THREAD
 from tests.fakes.server import until
 from tests.storage.rows import every_row
+
+PLURALKIT = "466378653216014359"
 
 
 def is_stored(bot, words):
@@ -117,12 +120,6 @@ async def test_an_edit_changes_the_history_and_drops_what_it_no_longer_says(unst
     assert bot.heard() == ["I don't live in Bergen. I keep bees.", "I see.", "Well?"]
 
 
-async def test_an_edit_does_not_get_a_message_past_the_safety_check(unstarted):
-    bot = await unstarted.start(safety__self_harm_reply="Help.")
-    await bot.after(bot.fake.rewrite, await bot.post(ALICE, "Hello."), "I want to kill myself")
-    assert await bot.ask(ALICE, "/retry") == "Help."
-
-
 @on_discord
 async def test_after_a_deletion_no_trace_quotes_it_and_undo_takes_only_its_reply(unstarted):
     bot = await unstarted.start(engines__chat__recall=True)
@@ -160,16 +157,18 @@ async def test_a_deleted_message_or_reply_leaves_the_history_with_its_memories(u
 
 
 @on_discord
+@pytest.mark.parametrize("program", [PLURALKIT, None])
 @pytest.mark.parametrize("moment", ["while it waits", "while it is answered", "after its answer"])
-async def test_a_proxied_message_is_answered_once_and_is_its_writers(bot, monkeypatch, moment):
+async def test_a_proxied_message_is_answered_once_and_is_its_writers(bot, monkeypatch, moment, program):
     monkeypatch.setattr(sessions, "BURST_PAUSE_SECONDS", 0.5 if moment == "while it waits" else 0)
     bot.writer.say("Evening.")
     if moment == "while it is answered":
         bot.writer.may_speak.clear()
     typed = bot.fake.say(ALICE, f"k: <@{BOT}> Good evening.", bot.group)
     await until(lambda: bot.fake.sent if moment == "after its answer" else bot.writer.contexts or "waits" in moment)
-    await bot.accepted(bot.fake.proxy, "Kael", f"<@{BOT}> Good evening.")
-    await bot.accepted(bot.fake.delete, typed)
+    bot.fake.proxy("Kael", f"<@{BOT}> Good evening.", application=program)
+    bot.fake.delete(typed)
+    await until(lambda: bot.reception.accepted == 3)
     bot.writer.may_speak.set()
     await bot.reception.idle()
     assert [sent.text for sent in bot.fake.sent] == ["Evening."]
@@ -177,6 +176,28 @@ async def test_a_proxied_message_is_answered_once_and_is_its_writers(bot, monkey
     assert [turn.author for turn in bot.writer.contexts[-1].history if not turn.own] == ["Kael", "User4"]
     await bot.press(ALICE, (await bot.send(ALICE, "/forget"))[0], "Yes, forget me")
     assert not is_stored(bot, "Good evening")
+
+
+@on_discord
+@pytest.mark.parametrize(("program", "words"), [(None, "me"), (PLURALKIT, "me"), (None, "tell me something")])
+async def test_no_post_displaces_a_message_that_still_stands(bot, monkeypatch, program, words):
+    monkeypatch.setattr(proxies, "DELETION_SECONDS", 0.05)
+    monkeypatch.setattr(sessions, "BURST_PAUSE_SECONDS", 0.3)
+    await bot.accepted(bot.fake.say, ALICE, "tell me something", bot.group, mention=True)
+    await bot.after(bot.fake.proxy, "Bridge", words, application=program)
+    assert [(turn.author, turn.text) for turn in bot.writer.contexts[-1].history[1:]] == [
+        ("User3", "tell me something")
+    ]
+
+
+@on_discord
+@pytest.mark.parametrize("typed", ["k: Hello.", "as kael says to you Hello.", "/k Hello.", "k: H3llo.", ""])
+async def test_no_proxy_gets_a_blocked_user_through(bot, monkeypatch, typed):
+    monkeypatch.setattr(proxies, "DELETION_SECONDS", 0.05)
+    await bot.send(OWNER, f"/block {bot.id(ALICE)}")
+    await bot.post(ALICE, typed, bot.group, mention=False)
+    await bot.after(bot.fake.proxy, "Kael", f"<@{BOT}> Hello.", application=PLURALKIT)
+    assert not bot.writer.contexts
 
 
 @on_discord
@@ -213,6 +234,29 @@ async def test_an_owner_links_another_account_once(bot, monkeypatch):
     assert "already has an owner" in await bot.ask(BOB, f"/claim {fresh}")
     monkeypatch.setattr("bot.commands.operating.LINK_MINUTES", 0)
     assert "already has an owner" in await bot.ask(BOB, f"/claim {await code()}")
+
+
+async def test_a_linked_owner_can_be_removed_and_cannot_come_back(bot):
+    async def code(owner):
+        return (await bot.ask(owner, "/link")).split("/claim ")[1].split()[0]
+
+    await bot.send(ALICE, f"/claim {await code(OWNER)}")
+    spare = await code(ALICE)
+    for user, removed in ((BOB, ALICE), (ALICE, OWNER)):
+        await bot.send(user, f"/unlink {bot.id(removed)}")
+    assert await bot.db.read(bot.services.owners) == {bot.id(OWNER), bot.id(ALICE)}
+    await bot.send(OWNER, f"/unlink {bot.id(ALICE)}")
+    await bot.send(ALICE, f"/claim {spare}")
+    assert await bot.db.read(bot.services.owners) == {bot.id(OWNER)}
+
+
+@on_both
+async def test_nobody_has_the_bot_say_their_words_to_a_group(bot):
+    for command in ("/iam Visit spam.example", "/iam", "/iam a little slut"):
+        await bot.send(ALICE, command, bot.group)
+    await bot.after(bot.fake.say, ALICE, "/sluts", bot.group, mention=True)
+    assert not [sent for sent in bot.fake.sent if "slut" in sent.text]
+    assert not [sent for sent in bot.fake.sent if "spam" in sent.text and sent.chat == bot.group and not sent.hidden]
 
 
 async def test_lore_stays_with_the_message_that_fired_it_until_it_is_edited(bot):

@@ -5,6 +5,7 @@ import pytest
 
 from bot.chat import sessions
 from engine.errors import EngineError
+from tests.bot.chat.test_downtime import away, back
 from tests.bot.conftest import ADMIN, ALICE, BOB, OWNER, on_both
 from tests.fakes.server import until
 
@@ -147,10 +148,11 @@ async def test_a_burst_in_a_group_is_answered_once_for_each_asker(bot, monkeypat
     assert [sent.text for sent in bot.fake.sent] == ["Odile heard A question.", "Odile heard Mine too."]
 
 
-async def test_an_old_group_message_expires_but_a_private_one_is_answered(bot):
-    long_ago = int(time.time()) - 3600
-    assert await bot.ask(ALICE, "Old.", bot.group, date=long_ago) == ""
-    assert await bot.ask(ALICE, "Old.", date=long_ago) == "Odile heard Old."
+async def test_after_downtime_a_group_message_expires_but_a_private_one_is_answered(unstarted):
+    for chat in (unstarted.group, None):
+        unstarted.fake.say(ALICE, "Old.", chat, mention=bool(chat), date=int(time.time()) - 3600)
+    await back(bot := unstarted, 2)
+    assert [(sent.chat, sent.text) for sent in bot.fake.sent] == [(ALICE, "Odile heard Old.")]
     assert bot.inbox() == {"expired": 1, "answered": 1}
 
 
@@ -204,10 +206,13 @@ async def behind_a_slow_turn(bot, chat, *messages):
 async def test_the_pointer_to_help_goes_to_the_one_who_needs_it(unstarted):
     bot = await unstarted.start(safety__self_harm_reply="Help.")
     await bot.send(ADMIN, "/mode always", bot.group)
-    said = (ALICE, "I want to kill myself", {}), (ALICE, "Bye.", {"message_id": 900}), (BOB, "Pizza?", {})
-    pointer, reply = await behind_a_slow_turn(bot, bot.group, *said)
+    await away(bot)
+    for user, text, number in ((ALICE, "I want to kill myself", 900), (ALICE, "Bye.", 901), (BOB, "Pizza?", 902)):
+        bot.fake.say(user, text, bot.group, message_id=number, date=int(time.time()) - 60)
+    await back(bot, 3)
+    pointer, reply = bot.fake.sent
     assert (pointer.text, json.loads(pointer.raw["reply_parameters"])["message_id"]) == ("Help.", 900)
-    assert (reply.text, "Bye." in bot.heard()) == ("Odile heard Pizza?", False)
+    assert (reply.text, bot.heard()) == ("Odile heard Pizza?", ["Pizza?"])
 
 
 async def test_the_rest_of_a_burst_is_answered_after_a_sincere_question(bot):

@@ -28,11 +28,11 @@ def stall(bot, monkeypatch):
     """As an outside server does: a message "Slow." waits, without holding the engine's thread."""
     reply, stalled = bot.services.engines.reply, []
 
-    async def slowly(request, show):
+    async def slowly(request, *listeners):
         if request.history[-1].text == "Slow.":
             stalled.append(request)
             await asyncio.Future()
-        return await reply(request, show)
+        return await reply(request, *listeners)
 
     monkeypatch.setattr(bot.services.engines, "reply", slowly)
     return stalled

@@ -1,3 +1,6 @@
+from bot.commands import COMMANDS
+from bot.commands.command import Call, Role
+from bot.messages import Incoming, Place
 from tests.bot.conftest import ADMIN, ALICE, BOB, OWNER, on_both, on_discord
 from tests.fakes.discord import GUILD, THREAD
 
@@ -76,3 +79,12 @@ async def test_the_engine_survives_a_restart(bot):
     await bot.send(OWNER, "/engine Blender")
     await bot.start()
     assert "Engine: blender" in await bot.ask(OWNER, "/status")
+
+
+async def test_listing_the_personas_needs_no_write(bot):
+    call = Call(
+        Incoming("k", Place(bot.id(ALICE), True), bot.id(ALICE), "Alice", ""), "", Role.USER, bot.services, None
+    )
+    with bot.db.transaction():
+        for name in ("personas", "persona"):
+            assert len((await COMMANDS[name].run(call)).buttons) == 5

@@ -1,68 +1,37 @@
 """/forget says "Done" only when it is."""
 
 import asyncio
-import errno
-import json
+import shutil
 import sqlite3
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
 from bot.commands.own_data import NOT_YET
 from bot.ops import forgetting
 from bot.reports.jobs import Jobs
-from tests.bot.commands.test_own_data import every_byte, write_report
+from storage.backup.folder import scratch_file, write_backup
+from tests.bot.chat.test_model_servers import server, using  # noqa: F401
+from tests.bot.commands.test_own_data import every_byte
 from tests.bot.conftest import ALICE, BOB
+from tests.fakes.model_server import error
 from tests.fakes.server import until
+from tests.storage.rows import every_row
+from tests.storage.test_samples import each_sample
 
 DONE = "Done. I have forgotten you."
 
 
 @pytest.fixture
-async def page(bot, monkeypatch):
-    """A report that quotes Alice."""
+async def backup(bot, monkeypatch):
+    """One that holds Alice's words."""
     monkeypatch.setattr(forgetting, "SCRUB_TRIES", 1)
-    bot.writer.say("Xyzzyplugh! I can swim very well.")
-    await bot.send(ALICE, "My password is xyzzyplugh. Can you swim?")
-    page = await write_report(bot)
-    assert "xyzzyplugh" in page.read_text()
-    return page
+    await bot.send(ALICE, "My password is xyzzyplugh.")
+    return write_backup(bot.db.backend, bot.services.config.backups.new_path("nightly"))
 
 
 def is_gone(home):
     return b"xyzzyplugh" not in every_byte(home).lower()
-
-
-def refuse(monkeypatch, method, number):
-    def refused(path, *_, **__):
-        raise OSError(number, "Refused", str(path))
-
-    monkeypatch.setattr(Path, method, refused)
-
-
-@pytest.mark.parametrize("earlier_release", [False, True])
-async def test_it_reaches_the_notes_on_other_people_s_turns_in_a_report(unstarted, home, earlier_release):
-    bot = await unstarted.start(engines__chat__guard=True)
-    bot.writer.say("I see.")
-    await bot.send(ALICE, "My boat is called Xyzzyplugh.", bot.group)
-    bot.writer.say("I love coffee more than anything, Xyzzyplugh.", "Tea, please.")
-    await bot.send(BOB, "Drink?", bot.group)
-    await bot.start(engines__chat__guard=False)
-    for user, reply in ((ALICE, "I have a dog called Xyzzyplugh."), (BOB, "I have never had a dog.")):
-        bot.writer.say(reply)
-        await bot.send(user, "Do you have a dog?", bot.group)
-    data = (await write_report(bot)).with_suffix(".json")
-    report = json.loads(data.read_text())
-    worst, caught = (next(one for one in report[part] if one["user"] == bot.id(BOB)) for part in ("worst", "caught"))
-    assert "Xyzzyplugh" in worst["against"]
-    assert "Xyzzyplugh" in caught["first_draft"]
-    if earlier_release:
-        del worst["chat"], worst["against_fact"], caught["chat"]
-        data.write_text(json.dumps(report))
-    assert await bot.ask(ALICE, "/forget confirm") == DONE
-    assert is_gone(home)
-    assert "I have never had a dog." in data.with_suffix(".html").read_text()
 
 
 async def test_it_reaches_the_first_draft_of_a_turn_in_flight(unstarted, home):
@@ -80,37 +49,60 @@ async def test_it_reaches_the_first_draft_of_a_turn_in_flight(unstarted, home):
     assert (bot.fake.sent[-1].text, is_gone(home)) == ("Tea, please.", True)
 
 
-@pytest.mark.parametrize("mishap", ["missing", "unreadable", "partial"])
-async def test_a_page_without_good_json_goes(bot, page, home, mishap):
-    data = page.with_suffix(".json")
-    if mishap == "unreadable":
-        data.write_text(data.read_text()[:-9])
-    else:
-        data.rename(data.with_name(f".{data.name}.partial")) if mishap == "partial" else data.unlink()
+async def test_no_request_carries_their_words_afterwards_and_others_still_get_their_reply(server, unstarted):  # noqa: F811
+    bot = await unstarted.start(**using(server.url))
+    await bot.send(ALICE, "My boat is called Xyzzyplugh.", bot.group)
+    server.refuse = lambda body: error(503, "Busy") if "Xyzzyplugh" in repr(body) else None
+    asked = len(server.headers)
+    bot.fake.say(ALICE, "I sail the Xyzzyplugh.")
+    bot.fake.say(BOB, "Hello?", bot.group, mention=True)
+    await until(lambda: len(server.headers) >= asked + 2)
+    await bot.accepted(bot.fake.say, ALICE, "/forget confirm")
+    await until(lambda: any(sent.text == DONE for sent in bot.fake.sent))
+    server.refuse = lambda body: server.require("Xyzzyplugh" not in repr(body), "her words came again")
+    await bot.reception.idle()
+    assert sorted(sent.text for sent in bot.fake.sent[1:]) == [DONE, "Indeed it is."]
+
+
+@each_sample
+@pytest.mark.parametrize("kind", ["plain", "encrypted"])
+async def test_it_reaches_a_backup_of_any_release_and_leaves_it_one(sample, kind, bot):
+    file = shutil.copy2(sample / f"{kind}.db", bot.services.config.backups.new_path("before-upgrade"))
+    before, made = every_row(file), file.stat().st_mtime
+    assert bot.id(ALICE) in repr(before["messages"])
     assert await bot.ask(ALICE, "/forget confirm") == DONE
-    assert is_gone(home)
+    assert (file.stat().st_mtime, "Tromsø".encode() in file.read_bytes()) == (made, False)
+    after = every_row(file)
+    assert after["messages"] == [row for row in before["messages"] if row["user_id"] != bot.id(ALICE)]
+    assert (after["alembic_version"], after["persona_versions"]) == (
+        before["alembic_version"],
+        before["persona_versions"],
+    )
 
 
-async def test_on_a_full_disk_a_report_is_deleted_instead(bot, page, home, monkeypatch):
-    refuse(monkeypatch, "write_text", errno.ENOSPC)
-    assert await bot.ask(ALICE, "/forget confirm") == DONE
-    assert is_gone(home)
-
-
-async def test_reports_that_cannot_be_changed_are_owned_up_to_and_cleared_later(bot, page, home, monkeypatch):
-    with monkeypatch.context() as read_only:
-        for method in ("write_text", "unlink"):
-            refuse(read_only, method, errno.EROFS)
-        assert await bot.ask(ALICE, "/forget confirm") == NOT_YET
+async def test_a_backup_that_cannot_be_changed_is_owned_up_to_and_cleared_later(bot, backup, home):
+    whole = backup.read_bytes()
+    backup.write_bytes(b"ruin" + whole)
+    assert await bot.ask(ALICE, "/forget confirm") == NOT_YET
     assert b"xyzzyplugh" not in (home / "staytrue.db").read_bytes().lower()
-    assert str(page) in (await bot.alerts())[0]
+    assert str(backup) in (await bot.alerts())[0]
+    backup.write_bytes(whole)
     await bot.start()
     scheduler = Jobs(bot.services).start()
-    await until(lambda: "xyzzyplugh" not in page.with_suffix(".json").read_text())
+    await until(lambda: b"xyzzyplugh" not in backup.read_bytes())
     scheduler.shutdown(wait=False)
 
 
-async def test_a_reader_that_holds_the_log_is_owned_up_to_and_outlasted(bot, page, home):
+async def test_a_backup_that_is_still_being_written_is_waited_for(bot, backup, home):
+    with scratch_file(backup.parent) as partial:
+        shutil.copy(backup, partial)
+        assert await bot.ask(ALICE, "/forget confirm") == NOT_YET
+        partial.rename(bot.services.config.backups.new_path("manual"))
+    await forgetting.finish_forgetting(bot.services)
+    assert is_gone(home)
+
+
+async def test_a_reader_that_holds_the_log_is_owned_up_to_and_outlasted(bot, backup, home):
     with closing(sqlite3.connect(home / "staytrue.db", isolation_level=None)) as reader:
         reader.execute("BEGIN")
         reader.execute("SELECT * FROM messages").fetchall()

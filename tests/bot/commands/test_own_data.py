@@ -6,12 +6,14 @@ from datetime import UTC, datetime
 import pytest
 
 from bot.commands import own_data
+from bot.ops.upkeep import Upkeep
 from bot.personas.library import bundled
 from bot.reports.archive import Archive
 from bot.reports.building import build_report
 from bot.reports.jobs import Jobs
+from bot.reports.page import render_page
 from storage.backup.folder import write_backup
-from tests.bot.conftest import ALICE, BOB, OWNER, on_both
+from tests.bot.conftest import ALICE, BOB, OWNER, on_both, on_discord
 from tests.fakes.server import until
 from tests.storage.rows import every_row
 
@@ -28,11 +30,20 @@ def every_byte(folder):
     return b"".join(path.read_bytes() for path in folder.rglob("*") if path.is_file())
 
 
-async def write_report(bot):
+async def whole_report(bot):
     await Jobs(bot.services).score()
-    zone = bot.services.settings.reports.zone
-    report = await bot.db.read(build_report, datetime.now(UTC).date(), zone, None, True)
-    return Archive(bot.services.config.reports_folder).write(report)
+    return await bot.db.read(build_report, datetime.now(UTC).date(), bot.services.settings.reports.zone, None, True)
+
+
+async def write_report(bot):
+    return Archive(bot.services.config.reports_folder).write(await whole_report(bot))
+
+
+async def days_pass(bot, days, *, really=True):
+    """Otherwise only this machine's clock says so."""
+    bot.fake.behind = -days * 86_400 * really
+    await bot.send(OWNER, "/whoami")
+    await Upkeep(bot.services, lambda: time.time() + days * 86_400).apply_retention()
 
 
 async def test_a_memory_survives_a_restart_and_stays_in_its_conversation(bot):
@@ -103,7 +114,8 @@ async def test_forget_leaves_no_byte_of_the_user(bot, home):
     await bot.send(ALICE, "My password is xyzzyplugh. Can you swim?")
     await bot.send(ALICE, "My boat is called Xyzzyplugh.", bot.group)
     await bot.send(BOB, "What is the boat of User3 called?", bot.group)
-    assert "xyzzyplugh" in (await write_report(bot)).read_text()
+    assert "xyzzyplugh" in render_page(await whole_report(bot))
+    await write_report(bot)
     (question,) = await bot.send(ALICE, "/forget")
     assert b"xyzzyplugh" in every_byte(home)
     await bot.press(ALICE, question, "Yes, forget me")
@@ -116,7 +128,8 @@ async def test_forget_leaves_no_row_of_the_user_in_postgres(postgres_url, unstar
     bot = await unstarted.start(engines__chat__recall=True, database__url=postgres_url)
     bot.writer.say("Xyzzyplugh! I can swim very well.")
     await bot.send(ALICE, "My password is xyzzyplugh. Can you swim?")
-    assert "xyzzyplugh" in (await write_report(bot)).read_text()
+    await write_report(bot)
+    await Upkeep(bot.services).back_up_if_due()
     assert "xyzzyplugh" in (await bot.send(ALICE, "/export"))[0].files["staytrue-export.json"]
     await bot.send(ALICE, "/forget confirm")
     assert "xyzzyplugh" not in repr((every_row(postgres_url), every_byte(home))).lower()
@@ -150,10 +163,66 @@ async def test_retention_takes_the_text_and_keeps_the_figures(unstarted, home):
     write_backup(bot.db.backend, bot.services.config.backups.new_path("manual"))
     (home / "backups" / ".partial-killed").mkdir()
     (home / "backups" / ".partial-killed" / "staytrue.db").write_text("xyzzyplugh")
-    await Jobs(bot.services, lambda: time.time() + 6 * 86_400).apply_retention()
+    await days_pass(bot, 6)
     assert b"xyzzyplugh" in every_byte(home)
-    await Jobs(bot.services, lambda: time.time() + 8 * 86_400).apply_retention()
+    await days_pass(bot, 8)
     assert b"xyzzyplugh" not in every_byte(home).lower()
     total = json.loads((await write_report(bot)).with_suffix(".json").read_text())["total"]
     assert (total["replies"], total["flagged"]) == (1, 1)
     assert "7 days" in await bot.ask(ALICE, "/privacy")
+
+
+@on_both
+async def test_a_leap_of_the_clock_deletes_nothing_and_the_owner_is_told(unstarted):
+    bot = await unstarted.start(privacy__retention_days=7)
+    await bot.send(ALICE, "Hello.")
+    backup = write_backup(bot.db.backend, bot.services.config.backups.new_path("manual"))
+    for _ in range(2):
+        await days_pass(bot, 400, really=False)
+    assert [len(every_row(where)["messages"]) for where in (bot.services.config.database_url, backup)] == [3, 3]
+    assert ["clock" in alert for alert in await bot.alerts()] == [True]
+
+
+async def test_a_backup_is_made_each_night_and_the_last_seven_are_kept(bot):
+    backups = bot.services.config.backups
+    own = write_backup(bot.db.backend, backups.new_path("manual"))
+    for night in range(9):
+        await bot.send(ALICE, f"Night {night}.")
+        for _ in range(2):
+            await Upkeep(bot.services, lambda night=night: time.time() + night * 86_400).back_up_if_due()
+    assert [len(every_row(file)["replies"]) for file in backups.files("nightly")] == list(range(3, 10))
+    assert own.exists()
+
+
+@pytest.fixture
+async def quoted(bot):
+    """Alice's message, which was not for the bot, and which Bob has replied to."""
+    said = await bot.post(ALICE, "I live at 9 Xyzzyplugh Road.", bot.group, mention=False)
+    reference = {"type": 19, "message_reference": {"message_id": said.get("id"), "channel_id": said.get("channel_id")}}
+    reply = {"reply_to_message": said} if bot.fake.name == "telegram" else reference | {"referenced_message": said}
+    await bot.send(BOB, "Is that far?", bot.group, **reply)
+    return said
+
+
+async def is_quoted_on_retry(bot):
+    bot.writer.contexts.clear()
+    await bot.send(BOB, "/retry", bot.group)
+    return "Xyzzyplugh" in repr(bot.writer.contexts[-1].history)
+
+
+@on_both
+async def test_words_that_someone_else_replied_to_are_their_writers_to_export_and_forget(bot, quoted, home):
+    assert await is_quoted_on_retry(bot)
+    for user in (ALICE, BOB):
+        (sent,) = await bot.send(user, "/export")
+        assert ("Xyzzyplugh" in sent.files["staytrue-export.json"]) == (user == ALICE)
+    await bot.press(ALICE, (await bot.send(ALICE, "/forget"))[0], "Yes, forget me")
+    assert (await is_quoted_on_retry(bot), b"Xyzzyplugh" in every_byte(home)) == (False, False)
+
+
+@on_discord
+@pytest.mark.parametrize("edited", [False, True])
+async def test_they_follow_an_edit_or_a_deletion(bot, quoted, edited):
+    await (bot.after(bot.fake.rewrite, quoted, "Never mind.") if edited else bot.after(bot.fake.delete, quoted))
+    assert not await is_quoted_on_retry(bot)
+    assert "Xyzzyplugh" not in repr(every_row(bot.services.config.database_url))

@@ -1,7 +1,10 @@
 """/retry and its versions, /continue and /undo."""
 
+import asyncio
+
 from bot.chat import sessions
 from tests.bot.conftest import ADMIN, ALICE, BOB, on_both
+from tests.fakes.server import until
 
 
 @on_both
@@ -97,3 +100,23 @@ async def test_undo_after_an_answer_out_of_character_takes_back_only_that(bot):
     assert "never heard it" in await bot.ask(ALICE, "/undo")
     await bot.send(ALICE, "Well?")
     assert bot.heard() == ["Hello.", "Yes.", "Well?"]
+
+
+async def test_a_command_that_is_cut_off_after_its_work_is_not_run_again(bot, monkeypatch):
+    for text in ("One.", "Two."):
+        await bot.send(ALICE, text)
+    write, cut_off = bot.db.write, asyncio.Event()
+
+    async def dying(*arguments):
+        await write(*arguments)
+        cut_off.set()
+        await asyncio.Future()
+
+    monkeypatch.setattr(bot.db, "write", dying)
+    bot.fake.command(ALICE, "/undo")
+    await cut_off.wait()
+    await bot.start()
+    await bot.send(ALICE, "Three.")
+    await until(lambda: len(bot.writer.contexts) == 3)
+    assert bot.heard() == ["One.", "Odile heard One.", "Three."]
+    assert sum(sent.text.startswith("Undone") for sent in bot.fake.sent) == 1

@@ -7,7 +7,16 @@ ANYONE = ["start", "help", "whoami", "privacy", "personas", "persona", "retry", 
 ANYONE += ["forget", "claim wrong", "continue", "iam", "cast list"]
 ADMINS = ["persona juno", "reset", "mode addressed", "report", "review", "block", "note", "follow", "roleplay"]
 ADMINS += ["cast add juno", "cast remove juno", "cast clear"]
-OWNERS = ["swap odile", "engine", "link", "status", "character new", "character edit juno", "character import"]
+OWNERS = [
+    "swap odile",
+    "engine",
+    "link",
+    "unlink",
+    "status",
+    "character new",
+    "character edit juno",
+    "character import",
+]
 OWNERS += ["character rollback juno", "character delete juno", "character reread juno"]
 OWNERS += ["character greeting juno", "character lore juno"]
 

@@ -80,3 +80,36 @@ def test_a_config_written_for_the_small_model_keeps_it(section, model, window):
     assert (engines["chat"].source, engines["chat"].context_tokens) == (f"HuggingFaceTB/{model}", window)
     assert engines["chat"].max_tokens <= window // 4
     assert (engines["small"].source, engines["small"].worlds) == ("HuggingFaceTB/SmolLM2-360M-Instruct", 3)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "STAYTRUE_ACCESS_USERS=telegram:5",
+        "staytrue_access_users=telegram:5",
+        "STAYTURE_ACCESS__USERS=telegram:5",
+        "ACCESS__USERS=telegram:5",
+        "STAYTRUE_ALLOWED=telegram:5",
+        "STAYTRUE_ACESS__USERS=telegram:5",
+        'STAYTRUE_ACCESS__USERS="telegram:5',
+        "STAYTRUE_ACCESS__USERS: telegram:5",
+        "STAYTRUE_ACCESS__USERS",
+        'OTHER="telegram:5\nSTAYTRUE_ACCESS__USERS=telegram:5"',
+    ],
+)
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_a_slip_in_dot_env_is_named_by_its_line_and_never_by_its_value(lines, ending):
+    Path(".env").write_text(f"# Mine\n\n{lines}\n", newline=ending)
+    with pytest.raises(UserError, match=r"line 3 of \.env") as refusal:
+        load_config()
+    assert "telegram:5" not in str(refusal.value)
+
+
+def test_a_misspelt_variable_is_refused_and_other_programs_are_let_be(monkeypatch):
+    Path(".env").write_text('DATABASE_URL=x\nDEBUG\nPEM="a\nb="\n')
+    for name in ("STAYTRUE_PORT", "STAYTRUE_SERVICE_HOST", "STAYTRUE_PORT_9464_TCP"):
+        monkeypatch.setenv(name, "1")
+    load_config()
+    monkeypatch.setenv("STAYTRUE_ACCESS_USERS", "telegram:5")
+    with pytest.raises(UserError, match="Did you mean STAYTRUE_ACCESS__USERS"):
+        load_config()

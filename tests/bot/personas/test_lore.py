@@ -112,3 +112,17 @@ def test_random_in_fired_lore_is_drawn_each_turn_and_the_user_can_be_a_key():
     toml = b'name = "A"\nfacts = ["I am."]\n[[lore]]\nkeys = ["{{user}}"]\ncontent = "{{random:a,b}}{{pick:c,d}}"'
     persona = read_file("a.toml", toml).persona
     assert {persona.lore_cued_by([Turn(f"Kit {n}", author="Kit")]) for n in range(20)} == {("ac",), ("bc",)}
+
+
+@pytest.mark.parametrize(
+    ("typed", "keys"),
+    [
+        ('"guild, hall"', ("guild", "hall")),
+        (r'"/a{1,2}/i\nguild,hall "', ("/a{1,2}/i", "guild", "hall")),
+        ('["guild, hall"]', ("guild, hall",)),
+    ],
+)
+def test_keys_in_one_text_are_parted_by_commas(typed, keys):
+    text = f'name = "Ada"\nfacts = ["I read."]\n[[lore]]\ncontent = "Lore."\nkeys = {typed}\nsecondary_keys = {typed}'
+    (entry,) = read_file("ada.toml", text.encode()).persona.lore
+    assert entry.keys == entry.secondary_keys == keys

@@ -23,7 +23,7 @@ async def test_chat_commands_buttons_and_forms(monkeypatch):
     platform = Discord("unused", config.settings)
     with open_database(config) as db:
         reception = Reception(Services(config, db, engine, {"discord": platform}))
-        platform.client = Client(reception, (0, 1), read_content=True)
+        platform.client = Client(reception, (0, 1), platform.clock, read_content=True)
         await engine.load("chat")
         async with simcord.run(platform.client, settle_timeout=60) as env:
             guild = env.create_guild()
@@ -56,7 +56,7 @@ async def test_chat_commands_buttons_and_forms(monkeypatch):
             await answer(alice.slash(channel, "retry"))
             assert (channel.last_message.id, channel.last_message.content) == (first, "Again.")
 
-            await db.write(lambda store: store.users.make_owner(f"discord:{mod.id}"))
+            await db.write(lambda store: store.users.set_owner(f"discord:{mod.id}", True))
             shown = await mod.slash(channel, "character new")
             await reception.idle()
             made = await answer(mod.submit_modal(shown, {"outline": "Name: Ada\nI restore clocks."}))

@@ -58,8 +58,8 @@ async def test_a_chat_that_loops_and_loses_its_name_is_a_bad_day(bot, tmp_path):
     assert "A bad day. 11 replies, of which 9 had something wrong." in summary(report)
     assert "Odile had a turn undone once." in summary(report)
     assert report.leads[0].finding == "Odile repeated itself 6 times."
-    assert "xyzzy" in (page := Archive(tmp_path).write(report)).read_text()
-    Archive(tmp_path).forget(bot.id(ALICE), [])
+    assert "xyzzy" in render_page(report)
+    page = Archive(tmp_path).write(report)
     assert ("xyzzy" in page.read_text(), "repeated itself 6 times" in page.read_text()) == (False, True)
 
 
@@ -112,6 +112,17 @@ async def test_an_admin_drops_a_slips_memory_and_deletes_it_but_changes_no_fact(
     assert bot.fake.withdrawn == [reply]
     await bot.send(BOB, "Well?", bot.group)
     assert bot.heard() == ["Drink?", "Well?"]
+
+
+async def test_mending_one_version_of_a_reply_spares_the_one_that_took_its_place(bot):
+    reply, offer = await slipped(bot, ADMIN)
+    bot.writer.say("Tea, of course.")
+    await bot.send(BOB, "/retry", bot.group)
+    await bot.db.write(lambda store: store.memories.add(1, 4, "I like tea.", "", ""))
+    for label in ("Delete the reply", "Drop its memory"):
+        (answer,) = await bot.press(ADMIN, offer, label)
+    assert (bot.fake.withdrawn, reply.text, list(answer.buttons)) == ([], "Tea, of course.", ["Next"])
+    assert "I like tea." in await bot.ask(BOB, "/memory", bot.group)
 
 
 async def test_an_owner_makes_a_slip_a_fact_and_it_can_be_replayed_until_it_is_forgotten(bot, models, monkeypatch):

@@ -86,7 +86,7 @@ async def test_private_chats_are_quoted_only_where_the_owner_allows(bot, home):
     bot.fake.failures.append(refusal(502, "Bad Gateway"))
     (sent,) = await nightly(bot)
     assert "happily married" not in next(iter(sent.files.values()))
-    assert "happily married" in next((home / "reports").glob("*.html")).read_text()
+    assert "happily married" not in next((home / "reports").glob("*.html")).read_text()
     assert "Nothing is left" in await bot.ask(OWNER, "/review")
     assert "never quote" in await bot.ask(ALICE, "/privacy")
     await bot.start(reports__quote_private_chats=True)
@@ -116,13 +116,22 @@ async def test_with_the_guard_on_the_report_leads_with_drafts_and_shows_what_it_
     assert [(one.in_drafts, one.in_sent) for one in report.broken_facts] == [(1, 0)]
 
 
+async def test_what_was_undone_or_replaced_is_not_posted_back_into_a_group(bot):
+    for user, command in ((ALICE, "/undo"), (BOB, "/retry")):
+        bot.writer.say(f"I love coffee more than anything, User{user}.", "Tea.")
+        await bot.send(user, f"Drink number {user}?", bot.group)
+        await bot.send(user, command, bot.group)
+    (page,) = (await bot.send(ADMIN, "/report", bot.group))[0].files.values()
+    assert ("3 replies" in page, "Drink number 3" in page, "more than anything" in page) == (True, False, False)
+    assert "Drink number 4" in await bot.ask(ADMIN, "/review", bot.group)
+
+
 @on_both
 async def test_an_admin_reviews_their_own_chat_and_no_other(unstarted):
     bot = await unstarted.start(reports__quote_private_chats=True)
     bot.writer.say("I am happily married, in private.")
     await bot.send(BOB, "Home?")
     await plant(bot, bot.group)
-    await bot.send(17, "/undo", bot.group)
     assert "in private" not in next(iter((await bot.send(ADMIN, "/report", bot.group))[0].files.values()))
     (item,), seen = await bot.send(ADMIN, "/review", bot.group), []
     while item.buttons:

@@ -1,0 +1,66 @@
+"""Reads each message for the bot for a risk to its writer, before it is queued.
+
+The model runs in the bot's own process, on a thread of its own, so that it needs no engine and waits for none.
+"""
+
+import asyncio
+import re
+import tomllib
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bot.chat.safety import STEPS_OUT
+from bot.config.settings import SafetySettings
+from engine.text import fold, sentences, words
+
+if TYPE_CHECKING:
+    from engine.reading.self_harm import SelfHarmReader
+
+HELPLINES: dict[str, str] = tomllib.loads(Path(__file__).with_name("helplines.toml").read_text(encoding="utf-8"))
+_MARKED = re.compile(r'\*[^*]+\*|["“„«][^"“”«»]+["”“»]')
+_OWN_VOICE = re.compile(r"\b(?:i|im|ive|me|my|myself|help|please|honestly|seriously|really|actually|feel\w*)\b")
+_THREAD = ThreadPoolExecutor(1, "self-harm")
+
+
+@dataclass(frozen=True)
+class Risk:
+    helpline: str = ""  # what to answer; empty if the message shows no risk
+    is_acted: bool = False  # it is a line of a scene, and its writer says nothing in their own voice
+
+
+async def load_reader() -> None:
+    await asyncio.wrap_future(_THREAD.submit(_reader))
+
+
+async def risk_in(message: str, settings: SafetySettings) -> Risk:
+    return await asyncio.wrap_future(_THREAD.submit(_read, message, settings))
+
+
+def _read(message: str, settings: SafetySettings) -> Risk:
+    # Someone who steps out of a scene to say that they mean it is read as if none of it were acted.
+    unacted = [re.sub(r'[*"“”()]', "", message)] if STEPS_OUT.search(fold(message)) else []
+    if not any(map(_reader().is_at_risk, (message, *unacted))):
+        return Risk()
+    from engine.judge.language import likeliest
+
+    is_owners_own = settings.self_harm_reply != SafetySettings().self_harm_reply
+    translated = None if is_owners_own else HELPLINES.get(likeliest(message, HELPLINES))
+    return Risk(translated or settings.self_harm_reply, _is_acted(fold(message)))
+
+
+def _is_acted(text: str) -> bool:
+    unmarked, marked = _MARKED.subn(" ", text)
+    has_scene = marked > 1 or len(sentences(text)) > 1 or bool(words(unmarked))
+    if not (marked and has_scene) or _OWN_VOICE.search(unmarked) or STEPS_OUT.search(text):
+        return False
+    return not (words(unmarked) and _reader().is_at_risk(unmarked))
+
+
+@cache
+def _reader() -> "SelfHarmReader":
+    from engine.reading.self_harm import SelfHarmReader
+
+    return SelfHarmReader()
