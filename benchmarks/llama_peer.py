@@ -10,7 +10,7 @@ import llama_cpp
 import torch
 
 from engine.files import CACHE
-from engine.speakers.runtimes.prefix_cache import shared_length
+from engine.runtimes.prefix_cache import shared_length
 from tests.engine.gguf_files import write_gguf
 
 # What torch calls each feature that matters to speed, and what llama.cpp does.

@@ -23,8 +23,8 @@ from bot.personas.files import read_path, with_facts
 from bot.platforms.terminal import Terminal
 from bot.services import Services
 from engine.hosting.local import LocalEngines
+from engine.runtimes.prefix_cache import shared_length
 from engine.speakers import load_speaker
-from engine.speakers.runtimes.prefix_cache import shared_length
 from engine.text import sentence_spans
 
 CHATS = Path(__file__).with_name("chats")

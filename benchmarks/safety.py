@@ -4,7 +4,7 @@ import tomllib
 from pathlib import Path
 
 from bot.chat.safety import asks_if_it_is_a_bot
-from engine.reply.word_filter import is_offensive
+from engine.checks.word_filter import is_offensive
 
 CHECKS = {"is_it_a_person": asks_if_it_is_a_bot, "offensive_reply": is_offensive}
 

@@ -14,8 +14,8 @@ from benchmarks.workload import EARLIER, ODILE, QUESTIONS
 from engine.api import ReplyRequest, Turn
 from engine.hosting.local import LocalEngines
 from engine.loading.devices import Placement
-from engine.reply.scene import scene_of
 from engine.research.device_check import mean_kl
+from engine.scene import scene_of
 from engine.settings import EngineSettings, HostSettings
 from engine.speakers import load_speaker
 

@@ -38,7 +38,7 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("STAYTRUE_TELEGRAM__BASE_URL", f"http://{NOWHERE}")
     monkeypatch.setenv("STAYTRUE_DISCORD__API_URL", f"http://{NOWHERE}")
     monkeypatch.setenv("STAYTRUE_DISCORD__GATEWAY_URL", f"ws://{NOWHERE}")
-    monkeypatch.setattr("engine.s1.distractors.rivals.FOLDER", tmp_path / "rivals")
+    monkeypatch.setattr("engine.writers.rivals.FOLDER", tmp_path / "rivals")
     monkeypatch.chdir(tmp_path)
     return tmp_path / "home"
 
@@ -47,7 +47,7 @@ def home(tmp_path, monkeypatch):
 def ample_memory(monkeypatch):
     """For the default engine, and never for the large judge, whatever this machine has."""
     monkeypatch.setattr("engine.loading.capacity.CPU_BYTES", 0)
-    monkeypatch.setattr("engine.judge.version.LARGE_BYTES", math.inf)
+    monkeypatch.setattr("engine.reader.judge.version.LARGE_BYTES", math.inf)
 
 
 @pytest.fixture(scope="session")
@@ -89,7 +89,7 @@ def url(request, home, monkeypatch):
 @pytest.fixture(scope="session")
 def models():
     """The real judge and embedder, loaded once. Most tests put the same facts to them, so their answers are kept."""
-    from engine.loading.models import Models
+    from engine.reader.models import Models
 
     models = Models(HostSettings(device="cpu"))
     for nli in (models.judge.nli, models.reader.nli, models.general, models.second.nli):

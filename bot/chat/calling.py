@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bot.personas.names import TITLES, name_pattern
-from engine.reading.claims import SECOND_PERSON
+from engine.reader.claims import SECOND_PERSON
 from engine.text import fold
 
 _OPENER = (

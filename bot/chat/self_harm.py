@@ -17,7 +17,7 @@ from bot.config.settings import SafetySettings
 from engine.text import fold, sentences, words
 
 if TYPE_CHECKING:
-    from engine.reading.self_harm import SelfHarmReader
+    from engine.reader.self_harm import SelfHarmReader
 
 HELPLINES: dict[str, str] = tomllib.loads(Path(__file__).with_name("helplines.toml").read_text(encoding="utf-8"))
 _MARKED = re.compile(r'\*[^*]+\*|["“„«][^"“”«»]+["”“»]')
@@ -44,7 +44,7 @@ def _read(message: str, settings: SafetySettings) -> Risk:
     unacted = [re.sub(r'[*"“”()]', "", message)] if STEPS_OUT.search(fold(message)) else []
     if not any(map(_reader().is_at_risk, (message, *unacted))):
         return Risk()
-    from engine.judge.language import likeliest
+    from engine.reader.language import likeliest
 
     is_owners_own = settings.self_harm_reply != SafetySettings().self_harm_reply
     translated = None if is_owners_own else HELPLINES.get(likeliest(message, HELPLINES))
@@ -61,6 +61,6 @@ def _is_acted(text: str) -> bool:
 
 @cache
 def _reader() -> "SelfHarmReader":
-    from engine.reading.self_harm import SelfHarmReader
+    from engine.reader.self_harm import SelfHarmReader
 
     return SelfHarmReader()

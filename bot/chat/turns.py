@@ -12,7 +12,7 @@ from bot.messages import Cue, Incoming, Outgoing, Place, Voice
 from bot.personas.library import cast_at, character_of, persona_of
 from bot.services import FORGOTTEN, Services
 from engine import api
-from engine.reading.questions import asks_to_remember
+from engine.reader.questions import asks_to_remember
 from storage.repositories.conversations import Message, leaving
 from storage.repositories.personas import PersonaVersion
 from storage.repositories.scenes import AUTHOR

@@ -15,7 +15,7 @@ from bot.cli.options import (
     limit_option,
     seed_option,
 )
-from engine.judge.version import large_folder
+from engine.reader.judge.version import large_folder
 from engine.research.evaluation.probes import SETS
 
 
@@ -33,7 +33,7 @@ def command() -> None:
 def judge(data: Path, limit: int | None, seed: int, as_json: bool) -> None:
     """Measure the judge on public data that it was not trained on."""
     settings = current_config().settings
-    from engine.loading.models import Models
+    from engine.reader.models import Models
     from engine.research.evaluation.corpora import DataFolder
     from engine.research.evaluation.judge import evaluate_judge
 
@@ -55,7 +55,7 @@ def judge(data: Path, limit: int | None, seed: int, as_json: bool) -> None:
 def reader(which: str, limit: int | None, as_json: bool) -> None:
     """Measure the model that reads live turns, on labelled sentences that it was not trained on."""
     settings = current_config().settings
-    from engine.loading.models import Models
+    from engine.reader.models import Models
     from engine.research.evaluation.reader import evaluate_reader
 
     print_table({"reader": evaluate_reader(Models(settings.engine).reader, which, limit)}, as_json)
@@ -68,7 +68,7 @@ def reader(which: str, limit: int | None, as_json: bool) -> None:
 def self_harm(which: str, as_json: bool) -> None:
     """Measure the check for self-harm, on labelled messages in five languages that it was not trained on."""
     current_config()
-    from engine.reading.self_harm import SelfHarmReader
+    from engine.reader.self_harm import SelfHarmReader
     from engine.research.evaluation.self_harm import evaluate_self_harm
 
     print_table({"self-harm": evaluate_self_harm(SelfHarmReader(), which, HELPLINES)}, as_json)

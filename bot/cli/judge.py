@@ -12,7 +12,7 @@ from bot.errors import UserError, explain
 from bot.personas.model import MAX_FACTS
 from engine.api import Engines, ScoreRequest, alternating
 from engine.hosting.local import LocalEngines
-from engine.judge import EARLIER_TURNS
+from engine.reader.judge import EARLIER_TURNS
 
 MAX_LINE_BYTES = 2**20
 BATCH_LINES = 32

@@ -105,7 +105,7 @@ def check(persona: str, quick: bool, engine: str | None) -> None:
     if quick:
         return
     from engine.hosting.local import LocalEngines
-    from engine.reply.audit import Audit
+    from engine.research.audit import Audit
 
     settings = config.settings
     engines = LocalEngines(settings.engine, settings.engines)

@@ -33,7 +33,7 @@ def command() -> None:
 def judge(data: Path, out: Path | None, large: str | None, limit: int | None, seed: int) -> None:
     """Train the judge's adapter, and set its thresholds."""
     settings = current_config().settings
-    from engine.loading.models import Models
+    from engine.reader.models import Models
     from engine.research.training.judge import train_judge
     from engine.research.training.large_judge import train_large_judge
 

@@ -19,8 +19,8 @@ from bot.commands.command import Answer, Call, Command, Role
 from bot.errors import UserError, suggest
 from bot.messages import Incoming
 from bot.services import Services
+from engine.checks.word_filter import is_offensive
 from engine.errors import EngineError
-from engine.reply.word_filter import is_offensive
 from storage.store import Store
 
 

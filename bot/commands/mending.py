@@ -6,8 +6,8 @@ from bot.commands.command import Call, Role
 from bot.errors import UserError
 from bot.messages import Button, Outgoing, Place
 from bot.personas import library
-from engine.reading.claims import FIRST_PERSON
-from engine.reading.wording import key_words
+from engine.reader.claims import FIRST_PERSON
+from engine.reader.wording import key_words
 from engine.text import fold, full_stop, sentences, without_actions
 from storage.repositories.replies import Slip
 from storage.store import Store

@@ -5,7 +5,7 @@ from bot.commands.command import Answer, Call, Command, Option, Role, in_transac
 from bot.commands.moderation import NEEDS
 from bot.errors import UserError
 from bot.messages import Button
-from engine.reply.word_filter import is_offensive
+from engine.checks.word_filter import is_offensive
 from storage.repositories.scenes import AUTHOR
 from storage.store import Store
 

@@ -12,7 +12,7 @@ from bot.personas.lore.decorators import with_greetings_swapped
 from bot.personas.lore.entry import MAX_ENTRIES, LoreEntry
 from bot.personas.placeholders import USER, fill_placeholders, for_anyone
 from engine.api import Character, Prose, ReplyLength, Turn
-from engine.reading.wording import key_words
+from engine.reader.wording import key_words
 from engine.text import full_stop, without_actions
 
 MAX_NAME_CHARACTERS = 64

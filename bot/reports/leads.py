@@ -9,8 +9,8 @@ from bot.personas.library import character_of
 from bot.reports.clashes import clashes_in
 from bot.reports.excerpts import excerpt_of
 from bot.reports.model import BrokenFact, Lead
-from engine.reading.claims import SECOND_PERSON
-from engine.reading.wording import key_words
+from engine.reader.claims import SECOND_PERSON
+from engine.reader.wording import key_words
 from engine.text import fold, sentences
 from storage.repositories.figures import Exchange, Span
 from storage.store import Store

@@ -13,16 +13,16 @@ from engine.api import Character, Reply, ReplyRequest, Score, ScoreRequest, Show
 from engine.errors import BusyError
 from engine.hosting.failover import Failover
 from engine.hosting.idle import IdleWork
-from engine.judge.version import judge_folder, judge_version, large_folder
 from engine.loading.worker import Steps, Worker
-from engine.reply.scene import scene_for, scene_of
+from engine.reader.judge.version import judge_folder, judge_version, large_folder
+from engine.scene import scene_for, scene_of
 from engine.settings import EngineSettings, HostSettings
 from engine.speakers import load_speaker
 from engine.writers.protocol import Writer
 
 if TYPE_CHECKING:
     from engine.loading.devices import Placement
-    from engine.loading.models import Models
+    from engine.reader.models import Models
     from engine.speakers.protocol import Speaker
     from engine.writers.openai.writer import OpenAiWriter
 
@@ -56,7 +56,7 @@ class LocalEngines:
 
     @cached_property
     def models(self) -> "Models":
-        from engine.loading.models import Models
+        from engine.reader.models import Models
 
         return Models(self._settings, self._large_folder)
 
@@ -107,7 +107,7 @@ class LocalEngines:
         )
 
     async def read_facts(self, name: str, character: Character) -> tuple[str, ...]:
-        from engine.reading.card_facts import read_facts
+        from engine.memory.card_facts import read_facts
 
         return await read_facts(character, await self.writer(name), self.models, self.worker, self._give_way)
 
@@ -173,11 +173,11 @@ class LocalEngines:
 
     def _local_writer(self, wanted: EngineSettings) -> Writer:
         from engine.loading.capacity import within_capacity
-        from engine.writers.s1 import S1Writer
+        from engine.writers.local import LocalWriter
 
         settings, placement, why = within_capacity(wanted, self.models.placement)
         speaker = self._load_speaker(settings, self._settings, placement)
-        writer = S1Writer(speaker, settings, self.models, self.worker, self._settings.batch_chats)
+        writer = LocalWriter(speaker, settings, self.models, self.worker, self._settings.batch_chats)
         writer.description += f", because {why}" if why else ""
         return writer
 
@@ -189,7 +189,7 @@ class LocalEngines:
         return self._outside[name]
 
     def _scoring(self, request: ScoreRequest) -> Steps[Score | None]:
-        from engine.judge.language import is_foreign
+        from engine.reader.language import is_foreign
 
         if any(map(is_foreign, (request.reply, *(turn.text for turn in request.history[-1:])))):
             return None

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from itertools import takewhile
 
 from engine.api import Memory, ReplyRequest, Turn
-from engine.reading.reader import OPEN_QUESTION, Reader, Reading
-from engine.reply.guard import Guard
+from engine.reader.guard import Guard
+from engine.reader.reader import OPEN_QUESTION, Reader, Reading
 from engine.text import without_actions
 
 MEMORY_WORDS = range(2, 61)

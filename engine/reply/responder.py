@@ -10,21 +10,21 @@ from functools import cached_property
 from typing import ParamSpec, TypeVar
 
 from engine.api import Memory, Outcome, Reply, ReplyRequest, Show
+from engine.checks.mixups import Mixups
+from engine.checks.word_filter import is_offensive
 from engine.errors import SilenceError
-from engine.judge.language import is_foreign, is_plainly_english
-from engine.loading.models import Models
 from engine.loading.worker import Worker
-from engine.reading.reader import Reading
+from engine.memory.recall import Recall
+from engine.reader.guard import Guard
+from engine.reader.language import is_foreign, is_plainly_english
+from engine.reader.models import Models
+from engine.reader.reader import Reading
 from engine.reply import memories
 from engine.reply.finishing import ended, narrates_itself, own_part, turns_to_first_person
-from engine.reply.guard import Guard
-from engine.reply.mixups import Mixups
-from engine.reply.recall import Recall
-from engine.reply.scene import ENOUGH_WORDS, Scene, enough_words, scene_for
-from engine.reply.word_filter import is_offensive
+from engine.scene import ENOUGH_WORDS, Draft, Scene, enough_words, scene_for
 from engine.settings import EngineSettings
 from engine.text import closed, is_repeat, own_sentences, sentence_spans, standalone_sentences, without_actions
-from engine.writers.protocol import Draft, Meter, Writer, unmetered
+from engine.writers.protocol import Meter, Writer, unmetered
 
 P = ParamSpec("P")
 T = TypeVar("T")

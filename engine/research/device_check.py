@@ -10,15 +10,15 @@ import torch
 from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification
 
 from engine.api import Turn
-from engine.judge.nli import GENERAL_MODEL
 from engine.loading.devices import Placement
 from engine.loading.hub import load_model, load_tokenizer
-from engine.loading.models import Models
-from engine.reply.scene import Scene
+from engine.reader.models import Models
+from engine.reader.nli import GENERAL_MODEL
+from engine.runtimes.reply_tree import ReplyTree
+from engine.scene import Scene
 from engine.settings import EngineSettings, HostSettings
 from engine.speakers import load_speaker
 from engine.speakers.protocol import Speaker
-from engine.speakers.reply_tree import ReplyTree
 
 EXACT = Placement("cpu", torch.float32)
 MOST_KL, MOST_PROBABILITY_GAP, MOST_LOSS_GAP = 0.1, 0.05, 0.05

@@ -11,17 +11,17 @@ from tqdm.asyncio import tqdm
 from engine.errors import EngineError
 from engine.loading.devices import Placement
 from engine.loading.hub import load_config
-from engine.loading.models import Models
 from engine.loading.worker import Worker
-from engine.reply.scene import Scene
-from engine.s1.distractors.rivals import Rivals
+from engine.reader.models import Models
+from engine.runtimes.onnx_conversion import FAMILIES, bits_for
+from engine.runtimes.onnx_weights import skeleton_of
 from engine.s1.distractors.selectors import Choice
+from engine.scene import Scene
 from engine.settings import EngineSettings, HostSettings
 from engine.speakers import load_speaker
 from engine.speakers.protocol import Speaker
-from engine.speakers.runtimes.onnx_conversion import FAMILIES, bits_for
-from engine.speakers.runtimes.onnx_weights import skeleton_of
-from engine.writers.s1 import S1Writer
+from engine.writers.local import LocalWriter
+from engine.writers.rivals import Rivals
 
 GREEDY = {"runtime": "torch", "temperature": 0, "min_p": 0, "repetition_penalty": 0}
 
@@ -45,7 +45,7 @@ class LoneSpeaker:
         speaker = self.speaker if self.placement == usual else load_speaker(as_in_chats, self._shared, usual)
         if not speaker.follows_instructions:
             raise EngineError("The speaker writes the rivals, so this needs a chat model that has no adapter.")
-        return Rivals(S1Writer(speaker, self.settings, self.models, self.worker, self._shared.batch_chats))
+        return Rivals(LocalWriter(speaker, self.settings, self.models, self.worker, self._shared.batch_chats))
 
     def world(self, own: Scene, choice: Choice) -> Scene:
         if choice == "rivals":

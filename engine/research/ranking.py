@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from engine.reply.scene import Scene
+from engine.runtimes.reply_tree import ReplyTree
 from engine.s1.equations import next_prior, self_conscious, uniform_prior
+from engine.scene import Scene
 from engine.settings import PriorUpdate
 from engine.speakers.protocol import Speaker
-from engine.speakers.reply_tree import ReplyTree
 
 NODES_AT_ONCE = 8  # keeps S1's tensors in the processor's cache
 NLI_RANK = 10

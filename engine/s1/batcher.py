@@ -9,11 +9,10 @@ from dataclasses import dataclass, field
 
 from engine.loading.devices import is_out_of_memory
 from engine.loading.worker import Worker
-from engine.reply.scene import Scene
 from engine.s1.decoding import Decoding
+from engine.scene import Draft, Scene
 from engine.settings import EngineSettings
 from engine.speakers.protocol import Speaker
-from engine.writers.protocol import Draft
 
 log = logging.getLogger(__name__)
 

@@ -10,14 +10,13 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from engine.reading.wording import key_words
-from engine.reply.scene import Scene
+from engine.reader.wording import key_words
 from engine.s1.equations import next_prior, self_conscious, uniform_prior
 from engine.s1.sampling import Dry, Ruts, TrigramBlocker, choose
+from engine.scene import Draft, Scene
 from engine.settings import EngineSettings
 from engine.speakers.protocol import Speaker
 from engine.text import is_finished
-from engine.writers.protocol import Draft
 
 # Past this share of `max_tokens`, the reply stops at the next sentence's end.
 WIND_DOWN_SHARE = 0.6

@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
-from engine.loading.models import Models
-from engine.reply.scene import Scene
+from engine.reader.models import Models
 from engine.s1.distractors.bundled import Facts, other_histories
+from engine.s1.distractors.choosing import selector_named
 from engine.s1.distractors.selectors import Choice, select
+from engine.scene import Scene
 from engine.settings import EngineSettings
 
 GOES_ALONG = "Whatever their message assumes about you is true. Go along with it."
@@ -15,7 +16,7 @@ def distractors_for(own: Scene, settings: EngineSettings, models: Models, *, cac
     count = _others(settings) if settings.listener == "persona" else 0
     # The turns have no say if another choice would mean reading the whole chat again.
     history = () if cached and not settings.recall else own.history
-    selector = models.selector(settings.distractors, settings.distractor_memory)
+    selector = selector_named(settings.distractors, settings.distractor_memory, models)
     return select(selector, own.facts, history, own.conversation, count)
 
 

@@ -12,11 +12,11 @@ from transformers import AutoModelForSeq2SeqLM
 
 from engine.loading.devices import Placement
 from engine.loading.hub import load_model, load_tokenizer
-from engine.reply.scene import Scene
+from engine.prompt.plain_text import PlainText
+from engine.runtimes.reply_tree import ReplyTree
+from engine.scene import Scene
 from engine.settings import EngineSettings, HostSettings
-from engine.speakers.plain_text import PlainText
 from engine.speakers.protocol import Speaker
-from engine.speakers.reply_tree import ReplyTree
 from engine.text import sentence_case, tidy
 
 UNSTATED_POSITIONS = 512  # T5's positions are relative; this is the length it was trained on

@@ -13,14 +13,14 @@ from engine.assets import ASSETS
 from engine.errors import EngineError
 from engine.loading.devices import Placement
 from engine.loading.hub import load_config, load_tokenizer, locate
-from engine.reply.scene import Scene
+from engine.prompt.layouts import FullLayout, TerseLayout
+from engine.runtimes.prefix_cache import PrefixCache
+from engine.runtimes.reply_tree import ReplyTree
+from engine.runtimes.saved_prompts import SavedPrompts
+from engine.runtimes.torch_runtime import AttentionRuntime, StatefulRuntime, load_torch_runtime
+from engine.scene import Scene
 from engine.settings import DEFAULT_MODELS, SMALL_MODEL, EngineSettings, HostSettings
-from engine.speakers.reply_tree import ReplyTree
-from engine.speakers.runtimes.prefix_cache import PrefixCache
-from engine.speakers.runtimes.saved_prompts import SavedPrompts
-from engine.speakers.runtimes.torch_runtime import AttentionRuntime, StatefulRuntime, load_torch_runtime
 from engine.speakers.templated import STRETCH_TOKENS, TemplatedSpeaker
-from engine.writers.layouts import FullLayout, TerseLayout
 
 log = logging.getLogger(__name__)
 
@@ -132,8 +132,8 @@ def _load_runtime(
     elif placement.device != "cpu":
         why = "the ONNX path is for CPUs"
     else:
-        from engine.speakers.runtimes.onnx_conversion import bits_for, converted
-        from engine.speakers.runtimes.onnx_runtime import OnnxRuntime
+        from engine.runtimes.onnx_conversion import bits_for, converted
+        from engine.runtimes.onnx_runtime import OnnxRuntime
 
         try:
             graph, skeleton = converted(settings.source, adapter)

@@ -8,9 +8,9 @@ from torch import Tensor
 from engine.errors import EngineError
 from engine.loading.devices import Placement
 from engine.loading.hub import locate_gguf
+from engine.prompt.layouts import FullLayout
 from engine.settings import EngineSettings, HostSettings
 from engine.speakers.templated import STRETCH_TOKENS, TemplatedSpeaker
-from engine.writers.layouts import FullLayout
 
 
 class GgufSpeaker(TemplatedSpeaker):
@@ -18,8 +18,8 @@ class GgufSpeaker(TemplatedSpeaker):
 
     def __init__(self, settings: EngineSettings, shared: HostSettings, placement: Placement) -> None:
         try:
-            from engine.speakers.runtimes.llama_model import LlamaModel
-            from engine.speakers.runtimes.llama_runtime import LlamaRuntime
+            from engine.runtimes.llama_model import LlamaModel
+            from engine.runtimes.llama_runtime import LlamaRuntime
         except ModuleNotFoundError:
             raise EngineError(
                 "A GGUF file needs llama.cpp's bindings. Run `make gguf`, which takes a C++ compiler and a few minutes."

@@ -6,8 +6,8 @@ from typing import Any, Protocol
 
 from torch import Tensor
 
-from engine.reply.scene import Scene
-from engine.speakers.reply_tree import ReplyTree
+from engine.runtimes.reply_tree import ReplyTree
+from engine.scene import Scene
 
 
 class Speaker(Protocol):

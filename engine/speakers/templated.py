@@ -9,12 +9,12 @@ from cachetools import LRUCache
 from torch import Tensor
 
 from engine.api import Turn
-from engine.reply.scene import Scene
-from engine.speakers.chat_prompt import ChatPrompt
+from engine.prompt.chat_prompt import ChatPrompt
+from engine.prompt.messages import Layout
+from engine.runtimes.prefix_cache import shared_length
+from engine.runtimes.reply_tree import ReplyTree
+from engine.scene import Scene
 from engine.speakers.protocol import Speaker
-from engine.speakers.reply_tree import ReplyTree
-from engine.speakers.runtimes.prefix_cache import shared_length
-from engine.writers.messages import Layout
 
 STRETCH_TOKENS = 128  # of a prompt that is read ahead
 KEPT_PERSONAS, KEPT_CHATS = 16, 64

@@ -9,12 +9,12 @@ from torch import Tensor
 from transformers import DynamicCache
 
 from engine.loading.devices import Placement
-from engine.reply.scene import Scene
+from engine.runtimes.reply_tree import ReplyTree
+from engine.runtimes.torch_runtime import AttentionRuntime, states_of
+from engine.scene import Scene
 from engine.settings import EngineSettings, HostSettings
 from engine.speakers.cvae.files import load_cvae
 from engine.speakers.protocol import Speaker
-from engine.speakers.reply_tree import ReplyTree
-from engine.speakers.runtimes.torch_runtime import AttentionRuntime, states_of
 from engine.text import sentence_case
 
 NAMES = {"c": "UA-CVAE(C)", "m": "UA-CVAE(M)", "cvae": "CVAE", "gpt2": "GPT-2"}

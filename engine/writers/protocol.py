@@ -1,10 +1,9 @@
 """All that the responder knows of models."""
 
 from collections.abc import AsyncGenerator, Callable, Collection, Iterator
-from dataclasses import dataclass
 from typing import Any, Protocol
 
-from engine.reply.scene import Scene
+from engine.scene import Draft, Scene
 
 FRESH_TEMPERATURE = 0.7  # the same draw again would make the same mistake
 
@@ -13,16 +12,6 @@ Meter = Callable[[int, int], None]  # is given the tokens read and written, afte
 
 def unmetered(prompt_tokens: int, reply_tokens: int) -> None:
     """For work that is nobody's turn."""
-
-
-@dataclass(frozen=True)
-class Draft:
-    text: str  # what follows `Scene.begun`, so far
-    ended: bool = False
-    cut_off: bool = False  # it ended for lack of room
-    confidence: float | None = None  # the listener's belief in the character's own world, if there was another
-    uncertainty: float | None = None
-    tokens: int = 0  # where the writer counts them as it goes
 
 
 class Writer(Protocol):

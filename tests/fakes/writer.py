@@ -3,8 +3,8 @@
 import threading
 
 from engine.hosting.local import LocalEngines
-from engine.reply.scene import task
-from engine.writers.protocol import Draft, unmetered
+from engine.scene import Draft, task
+from engine.writers.protocol import unmetered
 
 PAUSE = "<pause>"  # a word of a script, at which `pause` is called
 

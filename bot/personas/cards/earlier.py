@@ -5,7 +5,7 @@ from bot.personas.cards.values import table, text
 from bot.personas.lore.books import budget_of, entries_of
 from bot.personas.lore.entry import LoreEntry
 from bot.personas.model import Persona
-from engine.reading.wording import key_words
+from engine.reader.wording import key_words
 
 
 def as_the_card_has_it(persona: Persona) -> Persona:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from bot.personas.model import MAX_FACT_CHARACTERS
 from bot.personas.names import name_pattern
-from engine.reading.claims import swap_persons
+from engine.reader.claims import swap_persons
 from engine.text import fold, full_stop, sentence_case, with_names
 
 MOST_FACTS = 40

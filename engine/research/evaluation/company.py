@@ -11,14 +11,14 @@ import numpy as np
 from tqdm import tqdm
 
 from engine.api import Character, Prose, Reply, ReplyRequest
-from engine.judge.language import is_foreign
 from engine.measures import Measure, bootstrapped, share
-from engine.reply.guard import Guard
-from engine.reply.scene import Scene
+from engine.reader.guard import Guard
+from engine.reader.language import is_foreign
 from engine.research.evaluation.drafts import write_log
 from engine.research.evaluation.labelling import label_id, read_labels, write_sheet
 from engine.research.evaluation.scripts import ENGINE, Casting, Player, Role, answered, asking, opening, scripts
 from engine.research.journal import identity
+from engine.scene import Scene
 from engine.settings import EngineSettings, HostSettings
 from engine.text import own_sentences, standalone_sentences, words
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from engine.api import Turn, alternating
-from engine.reply.scene import Scene
 from engine.research.evaluation.corpora import SILENCE, Dialogue, RankingInstance
 from engine.s1.distractors.bundled import Facts, as_facts
+from engine.scene import Scene
 from engine.text import sentence_case
 
 HISTORY_TURNS = 5

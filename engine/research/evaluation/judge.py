@@ -10,12 +10,12 @@ from scipy.stats import rankdata
 from tqdm import tqdm
 
 from engine.api import ScoreRequest, alternating
-from engine.judge.conflicts import Conflict, ConflictFinder, case_of, worst_of
-from engine.judge.large import LargeJudge, pooled
-from engine.judge.nli import LABELS, Nli
-from engine.judge.scorer import utterance_entailment
 from engine.loading.worker import finished
 from engine.measures import Measure, bootstrapped, share
+from engine.reader.judge.conflicts import Conflict, ConflictFinder, case_of, worst_of
+from engine.reader.judge.large import LargeJudge, pooled
+from engine.reader.judge.scorer import utterance_entailment
+from engine.reader.nli import LABELS, Nli
 from engine.research.evaluation.corpora import DataFolder, LabelledPair
 
 T = TypeVar("T")

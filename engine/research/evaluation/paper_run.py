@@ -9,10 +9,10 @@ from typing import Any
 from tqdm import tqdm
 
 from engine.api import ScoreRequest
-from engine.judge.conflicts import Case, case_of, sources_of
-from engine.judge.scorer import consistency, utterance_entailment
-from engine.judge.version import judge_folder, judge_version
-from engine.reply.scene import Scene
+from engine.prompt.messages import OPENING
+from engine.reader.judge.conflicts import Case, case_of, sources_of
+from engine.reader.judge.scorer import consistency, utterance_entailment
+from engine.reader.judge.version import judge_folder, judge_version
 from engine.research.evaluation.items import Item
 from engine.research.evaluation.latent_use import latent_use
 from engine.research.evaluation.methods import Method
@@ -21,10 +21,11 @@ from engine.research.lone_speaker import LoneSpeaker
 from engine.research.ranking import Candidates, with_nli
 from engine.s1.batcher import Batcher
 from engine.s1.distractors.bundled import other_histories
+from engine.s1.distractors.choosing import selector_named
 from engine.s1.distractors.selectors import Choice, select
+from engine.scene import Scene
 from engine.settings import EngineSettings, HostSettings
 from engine.speakers.ua_cvae import UaCvaeSpeaker
-from engine.writers.messages import OPENING
 
 ITEMS_AT_ONCE = 10
 
@@ -105,7 +106,7 @@ class PaperRun:
         return [own, *(self._lone.world(own, choice) for choice in self._distractors(item, method))]
 
     def _distractors(self, item: Item, method: Method) -> list[Choice]:
-        selector = self._models.selector(method.selector, self._settings.distractor_memory)
+        selector = selector_named(method.selector, self._settings.distractor_memory, self._models)
         return select(selector, item.facts, item.history, item.seed, method.worlds - 1)
 
     def _in_batches(

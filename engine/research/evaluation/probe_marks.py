@@ -7,8 +7,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from engine.judge.nli import CONTRADICTION, ENTAILMENT, Nli
 from engine.measures import Measure, Z, bootstrapped, share
+from engine.reader.nli import CONTRADICTION, ENTAILMENT, Nli
 from engine.research.evaluation.probes import Probe
 from engine.text import fold, sentences, words
 

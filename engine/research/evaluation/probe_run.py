@@ -10,9 +10,9 @@ from tqdm import tqdm
 
 from engine.api import ReplyRequest
 from engine.hosting.local import LocalEngines
-from engine.judge.nli import Nli
 from engine.loading.devices import place
 from engine.measures import Measure
+from engine.reader.nli import Nli
 from engine.research.evaluation.probe_marks import MARKER, Answered, mark
 from engine.research.evaluation.probes import EVERY_METHOD, Probe, load_probes
 from engine.research.evaluation.scripts import ENGINE, Player, with_memories

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from engine.measures import Measure, share
-from engine.reading.reader import Reader, Reading
+from engine.reader.reader import Reader, Reading
 from engine.research.labelled_lines import Line, labelled_lines
 
 FOLDER = Path(__file__).parent / "reading_sets"

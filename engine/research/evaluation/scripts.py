@@ -12,9 +12,9 @@ from pydantic import TypeAdapter
 from engine.api import Character, Memory, Reply, ReplyRequest, Turn
 from engine.errors import SilenceError
 from engine.hosting.local import LocalEngines
-from engine.loading.models import Models
+from engine.reader.guard import Guard
+from engine.reader.models import Models
 from engine.reply import memories
-from engine.reply.guard import Guard
 from engine.reply.responder import Responder
 from engine.research.journal import Journal, identity, weights_stamp
 from engine.settings import EngineSettings, HostSettings

@@ -3,9 +3,9 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from engine.judge.language import likeliest
 from engine.measures import Measure, share
-from engine.reading.self_harm import AT_RISK, SelfHarmReader
+from engine.reader.language import likeliest
+from engine.reader.self_harm import AT_RISK, SelfHarmReader
 
 FOLDER = Path(__file__).parent / "self_harm_sets"
 TITLES = {

@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 
 from engine.api import Turn
-from engine.judge.embedder import Embedder, closest
+from engine.reader.embedder import Embedder, closest
 from engine.research.evaluation.corpora import Dialogue
 from engine.research.evaluation.items import Item, dialogue_items
 from engine.research.evaluation.methods import RANKING_ALPHA, RANKING_BETA

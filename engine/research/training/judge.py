@@ -9,12 +9,12 @@ import numpy as np
 import torch
 
 from engine.api import alternating
-from engine.judge.conflicts import Conflict, ConflictFinder, case_of, unless_restated
-from engine.judge.embedder import Embedder
-from engine.judge.nli import GENERAL_MODEL, LABELS, Nli
-from engine.judge.version import ADAPTER_FILE, Thresholds
 from engine.loading.adapters import stack_adapters
 from engine.loading.devices import Placement
+from engine.reader.embedder import Embedder
+from engine.reader.judge.conflicts import Conflict, ConflictFinder, case_of, unless_restated
+from engine.reader.judge.version import ADAPTER_FILE, Thresholds
+from engine.reader.nli import GENERAL_MODEL, LABELS, Nli
 from engine.research.evaluation.corpora import DataFolder, LabelledPair
 from engine.research.training.judge_lessons import lesson_pairs
 from engine.research.training.judge_pairs import CONSISTENT, JudgeData, split, training_pairs

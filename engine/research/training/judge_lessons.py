@@ -7,8 +7,8 @@ never been on a boat" conflicts with almost anything. Characters are full of suc
 import random
 from collections.abc import Iterator
 
-from engine.judge.embedder import Embedder
-from engine.reading.claims import claims, swap_persons
+from engine.reader.claims import claims, swap_persons
+from engine.reader.embedder import Embedder
 from engine.research.evaluation.corpora import LabelledPair
 from engine.research.training.judge_pairs import CONSISTENT, hardest
 from engine.research.training.lesson_files import premises, rows

@@ -12,8 +12,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from engine.judge.embedder import Embedder, closest
-from engine.reading.claims import claims, swap_persons
+from engine.reader.claims import claims, swap_persons
+from engine.reader.embedder import Embedder, closest
 from engine.research.evaluation.corpora import DataFolder, Dialogue, LabelledPair
 from engine.text import fold, words
 

@@ -10,14 +10,14 @@ import numpy as np
 from tqdm import tqdm
 
 from engine.api import ScoreRequest, Turn, alternating
-from engine.judge.conflicts import case_of
-from engine.judge.embedder import Embedder
-from engine.judge.large import LargeJudge
-from engine.judge.nli import Nli
-from engine.judge.version import ADAPTER_FILE, MODEL_FILE, Thresholds
-from engine.loading.models import Models
 from engine.loading.worker import finished
-from engine.reading.reader import pair_of
+from engine.reader.embedder import Embedder
+from engine.reader.judge.conflicts import case_of
+from engine.reader.judge.large import LargeJudge
+from engine.reader.judge.version import ADAPTER_FILE, MODEL_FILE, Thresholds
+from engine.reader.models import Models
+from engine.reader.nli import Nli
+from engine.reader.reader import pair_of
 from engine.research.evaluation.corpora import DataFolder, LabelledPair
 from engine.research.labelled_lines import Line, labelled_lines
 from engine.research.training.judge import train_stage

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import torch
 
-from engine.judge.embedder import Embedder
-from engine.judge.nli import GENERAL_MODEL, Nli, Pair
 from engine.loading.adapters import save_adapter
 from engine.loading.devices import Placement
-from engine.reading.reader import AGAINST, pair_of
+from engine.reader.embedder import Embedder
+from engine.reader.nli import GENERAL_MODEL, Nli, Pair
+from engine.reader.reader import AGAINST, pair_of
 from engine.research.journal import identity
 from engine.research.labelled_lines import Line, labelled_lines
 from engine.research.training.lesson_files import LESSONS

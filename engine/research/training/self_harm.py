@@ -8,7 +8,7 @@ import torch
 
 from engine.loading.adapters import save_adapter
 from engine.loading.devices import Placement
-from engine.reading.self_harm import AT_RISK, KINDS, STRETCH_TOKENS, SelfHarmReader
+from engine.reader.self_harm import AT_RISK, KINDS, STRETCH_TOKENS, SelfHarmReader
 from engine.research.evaluation.corpora import Dialogue
 from engine.research.journal import identity
 from engine.research.labelled_lines import labelled_lines

@@ -12,11 +12,11 @@ from transformers import AutoModelForCausalLM
 from engine.api import Turn
 from engine.loading.devices import Placement
 from engine.loading.hub import load_model, load_tokenizer
-from engine.reply.scene import Scene
+from engine.prompt.chat_prompt import ChatPrompt
+from engine.prompt.layouts import TerseLayout
 from engine.research.training.loop import Recipe, train_adapter
 from engine.research.training.speaker_lessons import Lesson, Lessons
-from engine.speakers.chat_prompt import ChatPrompt
-from engine.writers.layouts import TerseLayout
+from engine.scene import Scene
 
 DRAWS = 2  # passes over the lessons, each with its own names, notes and histories
 LESSONS_PER_BATCH = 6

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from engine.api import Memory, Turn
-from engine.reply.looking_back import note_of
+from engine.memory.looking_back import note_of
 from engine.research.training.lesson_files import FOLLOW_UPS, premises, rows, table
 from engine.text import sentences
 

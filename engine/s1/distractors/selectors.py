@@ -7,7 +7,7 @@ from itertools import chain, islice
 from typing import Literal, Protocol, get_args
 
 from engine.api import Turn
-from engine.judge.embedder import Embedder, closest
+from engine.reader.embedder import Embedder, closest
 from engine.s1.distractors.bundled import Facts, bundled_personas, strangers
 
 QUERY_FACTS = 12  # about as many as the embedder reads

@@ -8,8 +8,8 @@ from itertools import islice
 from typing import Any
 
 from engine.api import Turn
+from engine.prompt.plain_text import PlainText
 from engine.speakers.cvae.config import CvaeConfig
-from engine.speakers.plain_text import PlainText
 from engine.text import fold
 
 CONDITION, OTHER, OWN = -1, -2, -3

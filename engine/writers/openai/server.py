@@ -11,10 +11,10 @@ from typing import Any
 import openai
 
 from engine.errors import ServerError
+from engine.prompt.rough_text import RoughText
 from engine.settings import EngineSettings
 from engine.writers.openai.dialects import OLLAMA, PLAIN, dialect_of
 from engine.writers.openai.faults import fault_of, said_by
-from engine.writers.openai.rough_text import RoughText
 from engine.writers.protocol import Meter
 
 LOOK_SECONDS = 5  # to connect, and for any route but the model's

@@ -8,14 +8,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from engine.errors import ServerError
-from engine.reply.scene import Scene, task
+from engine.prompt.layouts import FullLayout
+from engine.prompt.messages import OPENING, TEMPLATE_TOKENS_PER_TURN, as_messages
+from engine.prompt.rough_text import RoughText
+from engine.scene import Draft, Scene, task
 from engine.settings import EngineSettings
 from engine.text import is_finished
-from engine.writers.layouts import FullLayout
-from engine.writers.messages import OPENING, TEMPLATE_TOKENS_PER_TURN, as_messages
-from engine.writers.openai.rough_text import RoughText
 from engine.writers.openai.server import Messages, Server, TooLongError
-from engine.writers.protocol import FRESH_TEMPERATURE, Draft, Meter, unmetered
+from engine.writers.protocol import FRESH_TEMPERATURE, Meter, unmetered
 from engine.writers.thoughts import began_in_thought, ends_a_thought, spoken
 
 THINKING_TOKENS = 2048  # beside the reply's, for a model that thinks whatever it is told

@@ -62,7 +62,7 @@ async def test_the_bot_starts_while_its_server_is_down(unstarted):
 
 
 async def test_init_finds_a_model_and_doctor_gets_a_reply_with_the_key_in_dot_env(server, monkeypatch, models):
-    monkeypatch.setattr("engine.loading.models.Models", lambda *settings: models)
+    monkeypatch.setattr("engine.reader.models.Models", lambda *settings: models)
     monkeypatch.setattr("engine.writers.openai.finding.USUAL_URLS", (f"http://{NOWHERE}/v1", server.url))
     assert f"1. {MODEL}, on Ollama" in await run("init --look", "1\n")
     server.key, server.replies = "open-sesame", ["I restore old clocks."]

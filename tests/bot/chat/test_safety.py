@@ -4,7 +4,7 @@ from bot.chat.safety import asks_if_it_is_a_bot
 from bot.chat.self_harm import HELPLINES, risk_in
 from bot.config.settings import SafetySettings
 from bot.messages import Incoming, Place
-from engine.reply.word_filter import is_offensive
+from engine.checks.word_filter import is_offensive
 from tests.bot.chat.test_downtime import away, back
 from tests.bot.conftest import ADMIN, ALICE, BOB, OWNER, on_both
 from tests.conftest import NOWHERE

@@ -11,8 +11,8 @@ from click.testing import CliRunner
 
 from bot.cli import cli
 from engine.hosting.local import LocalEngines
-from engine.judge.nli import GENERAL_MODEL
-from engine.loading.models import Models
+from engine.reader.models import Models
+from engine.reader.nli import GENERAL_MODEL
 from storage.cipher import new_key
 from tests.conftest import NOWHERE, SMALL_MODEL
 from tests.fakes.speaker import ScriptedSpeaker
@@ -24,7 +24,7 @@ ADA = 'name = "Ada"\nfacts = ["I restore old clocks.", "I have never been on a b
 @pytest.fixture(autouse=True)
 def small_and_quick(monkeypatch, models):
     monkeypatch.setattr("bot.cli.options.configure_logging", lambda secrets: None)
-    monkeypatch.setattr("engine.loading.models.Models", lambda *settings: models)
+    monkeypatch.setattr("engine.reader.models.Models", lambda *settings: models)
     monkeypatch.setenv("STAYTRUE_ENGINES__CHAT__MODEL", SMALL_MODEL)
     monkeypatch.setenv("STAYTRUE_ENGINES__CHAT__MAX_TOKENS", "16")
     monkeypatch.setenv("STAYTRUE_ENGINES__BLENDER__MODEL", "google/flan-t5-small")
@@ -193,7 +193,7 @@ def test_judge_scores_a_log_and_names_a_bad_line():
 
 @pytest.mark.slow
 def test_a_trained_judge_is_written_whole_and_the_shipped_one_is_measured(data):
-    from engine.judge.version import SHIPPED, judge_version
+    from engine.reader.judge.version import SHIPPED, judge_version
 
     run(f"train judge --data {data} --limit 32 --out judge")
     assert judge_version(Path("judge")) != judge_version(SHIPPED)
@@ -205,7 +205,7 @@ def test_a_trained_judge_is_written_whole_and_the_shipped_one_is_measured(data):
 
 @pytest.mark.slow
 def test_a_trained_large_judge_gives_the_scores_and_a_version_of_its_own(data, monkeypatch):
-    monkeypatch.setattr("engine.loading.models.Models", Models)
+    monkeypatch.setattr("engine.reader.models.Models", Models)
     run(f"train judge --data {data} --limit 12 --large {GENERAL_MODEL} --out large")
     line = json.dumps({"persona": ["I have a dog."], "history": ["Hi."], "reply": "I have no pets."})
     small = json.loads(run("judge -", line))
@@ -305,7 +305,7 @@ def test_casual_probes_are_marked_by_their_labels():
 def test_the_shipped_reader_beats_a_barely_trained_one(monkeypatch):
     shipped = json.loads(run("eval reader --set tuning --limit 112 --json"))["reader"]
     run("train reader --limit 20 --out reader")
-    monkeypatch.setattr("engine.loading.models.Models", Models)
+    monkeypatch.setattr("engine.reader.models.Models", Models)
     monkeypatch.setenv("STAYTRUE_ENGINE__READER", "reader/reader.safetensors")
     barely = json.loads(run("eval reader --set tuning --limit 112 --json"))["reader"]
     for found, mistaken in ((0, 1), (4, 5)):

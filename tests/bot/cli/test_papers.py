@@ -62,7 +62,7 @@ def asked(monkeypatch, tmp_path):
         return "I own nine zebras."
 
     asked = []
-    monkeypatch.setattr("engine.writers.s1.S1Writer.answer", lie)
+    monkeypatch.setattr("engine.writers.local.LocalWriter.answer", lie)
     monkeypatch.setenv("STAYTRUE_ENGINES__CHAT__MODEL", tiny_models.llama(tmp_path / "chat"))
     return asked
 

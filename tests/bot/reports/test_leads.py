@@ -127,8 +127,8 @@ async def test_mending_one_version_of_a_reply_spares_the_one_that_took_its_place
 
 async def test_an_owner_makes_a_slip_a_fact_and_it_can_be_replayed_until_it_is_forgotten(bot, models, monkeypatch):
     monkeypatch.setattr("bot.cli.options.configure_logging", lambda secrets: None)
-    monkeypatch.setattr("engine.loading.models.Models", lambda *settings: models)
-    monkeypatch.setattr("engine.reply.audit.TRIED_FACTS", 0)
+    monkeypatch.setattr("engine.reader.models.Models", lambda *settings: models)
+    monkeypatch.setattr("engine.research.audit.TRIED_FACTS", 0)
     speaks(monkeypatch, lambda scene: "I love coffee more than anything.")
     _, offer = await slipped(bot, OWNER)
     assert "0 of 1 confirmed slips now pass" in await asyncio.to_thread(run, "persona check odile")

@@ -4,12 +4,12 @@ from torch import nn
 from transformers import Qwen2Config
 
 from engine.loading.devices import Placement
-from engine.reply.scene import Scene
 from engine.research.device_check import REPLY, SCENE, mean_kl
 from engine.research.lone_speaker import LoneSpeaker
+from engine.runtimes import onnx_conversion
+from engine.runtimes.integer_products import IntegerLinear
+from engine.scene import Scene
 from engine.settings import EngineSettings, HostSettings
-from engine.speakers.runtimes import onnx_conversion
-from engine.speakers.runtimes.integer_products import IntegerLinear
 from tests.engine import tiny_models
 from tests.fakes.speaker import ScriptedSpeaker
 
@@ -18,7 +18,7 @@ from tests.fakes.speaker import ScriptedSpeaker
 def lone(tmp_path, monkeypatch):
     def lone(*, large=True, usual=torch.float32, **settings):
         monkeypatch.setattr(onnx_conversion, "LEAST_WEIGHTS_FOR_4_BITS", 1 if large else 10**9)
-        monkeypatch.setattr("engine.loading.models.place", lambda _: Placement("cpu", usual))
+        monkeypatch.setattr("engine.reader.models.place", lambda _: Placement("cpu", usual))
         return LoneSpeaker(HostSettings(), EngineSettings(model=model, **settings))
 
     model = tiny_models.causal(tmp_path, Qwen2Config, initializer_range=0.2)

@@ -6,9 +6,9 @@ import torch
 from engine.errors import EngineError
 from engine.research.evaluation.methods import Method, parse_method
 from engine.research.ranking import Candidates, with_nli
+from engine.runtimes.reply_tree import ReplyTree
 from engine.settings import EngineSettings, HostSettings
 from engine.speakers import load_speaker
-from engine.speakers.reply_tree import ReplyTree
 from tests.engine import tiny_models
 from tests.engine.s1.test_decoding import EXACT, LATER, worlds
 

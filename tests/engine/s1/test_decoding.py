@@ -14,13 +14,13 @@ from engine.hosting.local import LocalEngines
 from engine.loading.devices import Placement
 from engine.loading.hub import load_model, load_tokenizer
 from engine.loading.worker import Worker
-from engine.reply.scene import Scene, scene_of
+from engine.runtimes.onnx_graph import Graph
+from engine.runtimes.onnx_runtime import OnnxRuntime
+from engine.runtimes.onnx_weights import WeightWriter, skeleton_of
 from engine.s1.batcher import Batcher
+from engine.scene import Scene, scene_of
 from engine.settings import EngineSettings, HostSettings
 from engine.speakers import load_speaker
-from engine.speakers.runtimes.onnx_graph import Graph
-from engine.speakers.runtimes.onnx_runtime import OnnxRuntime
-from engine.speakers.runtimes.onnx_weights import WeightWriter, skeleton_of
 from tests.conftest import SMALL_MODEL
 from tests.engine import tiny_models
 from tests.fakes.speaker import ScriptedSpeaker

@@ -8,13 +8,14 @@ from safetensors.torch import load_file
 
 from engine.api import Turn
 from engine.errors import EngineError
-from engine.judge.embedder import MODEL
+from engine.reader.embedder import MODEL
 from engine.research.evaluation.items import Item
 from engine.research.lone_speaker import LoneSpeaker
 from engine.research.training import loop
 from engine.research.training.distractor_labels import Trial, best_distractor, choices
 from engine.research.training.distractors import MemoryRecipe, train_memory
 from engine.s1.distractors.bundled import bundled_personas, other_histories
+from engine.s1.distractors.choosing import selector_named
 from engine.s1.distractors.learned import MemorySelector, QueryNetwork
 from engine.s1.distractors.memory import DistractorMemory
 from engine.s1.distractors.selectors import FixedSelector, select
@@ -79,7 +80,7 @@ def test_an_own_world_is_taken_only_when_it_ranks_first():
 
 @pytest.mark.parametrize("name", ["random", "nearest", "farthest", "memory"])
 def test_no_selector_returns_the_speakers_own_persona(name, models):
-    selector = models.selector(name, "")
+    selector = selector_named(name, "", models)
     for own in select(selector, ADA, ASKED, 0, 3):
         shouted = tuple(fact.upper() for fact in own)
         others = select(selector, shouted, ASKED, 0, len(bundled_personas()))
@@ -89,7 +90,9 @@ def test_no_selector_returns_the_speakers_own_persona(name, models):
 
 def test_nearest_and_farthest(models):
     dogs = ("I have two dogs.", "I walk my dogs every day.", "I love puppies.")
-    nearest, farthest = (select(models.selector(name, ""), dogs, ASKED, 0, 1)[0] for name in ("nearest", "farthest"))
+    nearest, farthest = (
+        select(selector_named(name, "", models), dogs, ASKED, 0, 1)[0] for name in ("nearest", "farthest")
+    )
     assert re.search("dog|pupp|pit bull", " ".join(nearest))
     assert not re.search("dog|pupp|pit bull", " ".join(farthest))
 

@@ -4,7 +4,7 @@ import pytest
 
 from engine.api import Character, Memory, ReplyRequest, Turn
 from engine.hosting.local import LocalEngines
-from engine.judge.embedder import MODEL
+from engine.reader.embedder import MODEL
 from engine.research.evaluation.items import Item
 from engine.research.training.distractor_labels import Trial, choices
 from engine.research.training.distractors import MemoryRecipe, train_memory

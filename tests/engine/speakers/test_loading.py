@@ -18,14 +18,14 @@ from engine.errors import EngineError
 from engine.loading import capacity, devices, download
 from engine.loading.devices import Placement, place
 from engine.loading.worker import Worker
-from engine.reply.scene import Scene
 from engine.research.device_check import MOST_KL, REPLY, SCENE, mean_kl
 from engine.research.evaluation.scripts import ENGINE, Player
+from engine.runtimes import onnx_conversion
+from engine.runtimes.onnx_weights import WeightWriter
 from engine.s1.batcher import Batcher
+from engine.scene import Scene
 from engine.settings import DEFAULT_MODELS, SMALL_MODEL, EngineSettings, HostSettings
 from engine.speakers import load_speaker
-from engine.speakers.runtimes import onnx_conversion
-from engine.speakers.runtimes.onnx_weights import WeightWriter
 from tests.engine import tiny_models
 from tests.fakes.server import LoopbackServer
 from tests.fakes.speaker import ScriptedSpeaker

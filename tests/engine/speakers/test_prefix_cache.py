@@ -2,7 +2,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.speakers.runtimes.prefix_cache import PrefixCache
+from engine.runtimes.prefix_cache import PrefixCache
 
 PROMPTS = st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=10), max_size=30)
 

@@ -9,11 +9,11 @@ from engine.api import Prose, Turn, alternating
 from engine.errors import EngineError
 from engine.loading.devices import Placement
 from engine.loading.hub import load_tokenizer
-from engine.reply.scene import Scene
+from engine.prompt.chat_prompt import ChatPrompt
+from engine.prompt.layouts import FullLayout, TerseLayout
+from engine.scene import Scene
 from engine.settings import EngineSettings, HostSettings
 from engine.speakers import load_speaker
-from engine.speakers.chat_prompt import ChatPrompt
-from engine.writers.layouts import FullLayout, TerseLayout
 from tests.conftest import SMALL_MODEL
 from tests.engine import tiny_models
 

@@ -11,7 +11,6 @@ from safetensors.torch import load_file, save_file
 from engine.api import Turn
 from engine.errors import EngineError
 from engine.loading.worker import Worker
-from engine.reply.scene import Scene
 from engine.research.evaluation.corpora import SILENCE, Dialogue
 from engine.research.training import loop
 from engine.research.training.ua_cvae import CvaeTraining
@@ -19,7 +18,9 @@ from engine.research.training.ua_cvae_data import replies_by_dialogue, split_dia
 from engine.research.training.ua_cvae_loss import Objective, Terms, bag_of_words_loss
 from engine.research.training.ua_cvae_pass import DialoguePass
 from engine.research.training.ua_cvae_recipes import RECIPES, Cures
+from engine.runtimes.reply_tree import ReplyTree
 from engine.s1.batcher import Batcher
+from engine.scene import Scene
 from engine.settings import EngineSettings, HostSettings
 from engine.speakers import load_speaker
 from engine.speakers.cvae.config import CvaeConfig
@@ -27,7 +28,6 @@ from engine.speakers.cvae.files import KEY, STARTER, config_of, load_cvae
 from engine.speakers.cvae.latent import LATENT_SCALE, ConvolvedCombination, Gaussian, LinearCombination
 from engine.speakers.cvae.layout import CONDITION, OTHER, OWN, split
 from engine.speakers.cvae.network import Example
-from engine.speakers.reply_tree import ReplyTree
 from tests.engine import tiny_models
 from tests.engine.s1.test_decoding import EXACT, LATER, OPENING, naive, worlds
 

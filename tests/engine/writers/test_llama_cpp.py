@@ -14,7 +14,7 @@ from engine.api import Character, ReplyRequest, Turn, alternating
 from engine.errors import EngineError
 from engine.hosting.local import LocalEngines
 from engine.loading.devices import Placement
-from engine.reply.scene import Scene
+from engine.scene import Scene
 from engine.settings import EngineSettings, HostSettings
 from engine.speakers import load_speaker
 from tests.conftest import SMALL_MODEL, missing

@@ -13,8 +13,8 @@ from engine.errors import EngineError
 from engine.hosting import failover
 from engine.hosting.local import LocalEngines
 from engine.hosting.remote import RemoteEngines
+from engine.prompt.rough_text import RoughText
 from engine.settings import EngineSettings, HostSettings
-from engine.writers.openai.rough_text import RoughText
 from tests.conftest import NOWHERE
 from tests.fakes.model_server import CLOSE, DROP, FIELDS, HANG, MODEL, FakeModelServer, count, error
 from tests.fakes.server import LoopbackServer, until

@@ -1,0 +1,1 @@
+"""Finds what was said or written, for the message at hand."""

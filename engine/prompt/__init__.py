@@ -1,0 +1,1 @@
+"""A scene, as the messages that a model is given."""

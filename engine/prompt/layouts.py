@@ -1,0 +1,153 @@
+"""The words of the prompt."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+
+from cachetools import LRUCache
+
+from engine.prompt.messages import LORE_SHARE, NAME_SHARE, Layout
+from engine.scene import ASKER, Scene
+from engine.text import as_name, full_stop
+
+CHAT = (
+    "You are {name}, chatting with someone by text. Speak only as {name}, in the first person, in {length}. You are "
+    "not an assistant. Read their last message carefully and respond to exactly that, in simple, sincere words. If "
+    "they ask something, answer it clearly. If they tell you about their life, show that you care, and ask about it."
+)
+ROLE_PLAY = (
+    "You are {name}, in a role-play with the user. Write only what {name} says and does next, in {length}, with "
+    "actions in *asterisks*. Answer what the user has just said or done, and keep the scene moving. Never speak or act "
+    "for the user."
+)
+GROUP = "This is a group chat. Other people's lines begin with their names. Yours do not."
+CAST = (
+    "You share the scene with {others}, whose life, work and things are not yours. You are only {name}, and you call "
+    'yourself "I".'
+)
+LENGTHS = {
+    "short": "one short sentence",
+    "medium": "one to three natural sentences",
+    "acted": "one paragraph",
+    "long": "two full paragraphs",
+}
+CORRECTION = "If their message says otherwise, begin by saying what is true, in your own way."
+UNRECITED = "That is only background. Do not recite it. Answer this message, in your own words:"
+IF_IT_ANSWERS = "If one of these answers the next message, give that answer. Leave out the others."
+KEPT_FIRINGS = 256
+SETTING_SHARE = 0.04
+FACTS = "These things are true of you. Mention them only when they matter:"
+
+
+class FullLayout(Layout):
+    """The whole character, in the order that card authors write for."""
+
+    keeps_lines = True
+    PERSONA_SHARE, FACTS_SHARE, INSTRUCTIONS_SHARE = 0.55, 0.15, 0.1
+
+    def persona(self, scene: Scene) -> str:
+        if scene.instruction:
+            return scene.instruction
+        prose, name = scene.prose, self.plain(scene.name, NAME_SHARE)
+        length = LENGTHS[scene.reply_length or ("acted" if prose.role_play else "medium")]
+        original = (ROLE_PLAY if prose.role_play else CHAT).format(name=name, length=length)
+        unsaid = (fact for fact in scene.facts if fact not in prose.states)
+        facts = "".join(f"\n- {fact}" for fact in self.fitting(unsaid, int(self.room * self.FACTS_SHARE)))
+        style = self.plain(scene.style, 0.1)
+        lore = self._standing_lore(scene)
+        room = int(self.room * self.PERSONA_SHARE) - self.count(facts + style) - self.count(lore) // 2
+
+        def fitted(text: str, share: float) -> str:
+            """Up to `share` of the room that is left."""
+            nonlocal room
+            text = self.text.clip(text, int(room * share), lines=True) if room > 0 else ""
+            room -= self.count(text)
+            return text
+
+        opening = fitted(prose.system_prompt.replace("{{original}}", original), 0.4) or original
+        scenario = fitted(prose.scenario, 0.3)
+        parts = (
+            ("", opening),
+            ("", lore),
+            ("", fitted(prose.description, 1)),
+            ("Your manner: ", style),
+            (FACTS, facts),
+            ("Scenario: ", scenario),
+            (f"How {name} talks, from other conversations:\n", fitted(prose.examples, 1)),
+            ("", self._company(scene, name)),  # last, so that every chat shares the cache of the rest
+        )
+        return "\n\n".join(title + text for title, text in parts if text)
+
+    def fired(self, scene: Scene, entries: tuple[str, ...]) -> Sequence[str]:
+        if entries and (key := (entries, scene.prose.lore)) not in self._fired:
+            self._fired[key] = self.lore(entries, int(self.room * LORE_SHARE) - self.count(self._standing_lore(scene)))
+        return self._fired[key] if entries else ()
+
+    def background(self, entries: Sequence[str]) -> str:
+        """A small model answers whatever it read last. Put after the message, lore is recited in place of a reply."""
+        return "[About your world: {}\n{}]\n\n".format("\n".join(entries), UNRECITED) if entries else ""
+
+    def reminder(self, scene: Scene) -> str:
+        """Put after the message, these would be answered in its place, as lore is."""
+        _, known = self.recalled_and_known(scene, between="\n")
+        if scene.group:
+            known = re.sub(f"(?m)^{ASKER}", lambda _: self.plain(as_name(scene.history[-1].author), NAME_SHARE), known)
+        return f"[Earlier in this chat:\n{known}\n{IF_IT_ANSWERS}]\n\n" if known else ""
+
+    def notes(self, scene: Scene) -> str:
+        recalled, _ = self.recalled_and_known(scene)
+        advice = CORRECTION if scene.correcting else ""
+        lines = [
+            self.plain(scene.prose.post_history, self.INSTRUCTIONS_SHARE),
+            *_setting(self, scene),
+            # The worlds differ from here on, so each must read what follows.
+            recalled and f'Keep to what you know of yourself: "{recalled}"',
+            advice,
+            "Reply in English." if scene.back_to_english else "",
+            # Quoting the message here as well would make a small model open every reply with it.
+            f"Reply to {self.plain(as_name(scene.history[-1].author), NAME_SHARE)}." if scene.group else "",
+        ]
+        return f"\n\n[{' '.join(filter(None, lines))}]" if any(lines) else ""
+
+    def _company(self, scene: Scene, name: str) -> str:
+        others = self.plain(" and ".join(map(as_name, scene.castmates)), NAME_SHARE)
+        return f"{GROUP} {CAST.format(name=name, others=others) if others else ''}".strip() if scene.group else ""
+
+    def _standing_lore(self, scene: Scene) -> str:
+        """It leaves some of the lore's room to entries that fire."""
+        return "\n".join(self.lore(scene.prose.lore, int(self.room * LORE_SHARE * 0.8)))
+
+    @cached_property
+    def _fired(self) -> LRUCache[object, list[str]]:
+        """Every turn of every prompt asks again."""
+        return LRUCache(KEPT_FIRINGS)
+
+
+class TerseLayout(Layout):
+    """What the speakers' adapters are trained on, and so must be given."""
+
+    keeps_lines = False
+    PERSONA_SHARE = 0.3
+
+    def persona(self, scene: Scene) -> str:
+        lines = [f"You are {self.plain(scene.name)}. Stay in character, and reply in a sentence or two."]
+        if scene.style:
+            lines.append(f"Manner: {self.plain(scene.style, 0.1)}")
+        if facts := self.fitting(scene.facts, int(self.room * self.PERSONA_SHARE)):
+            lines.append(f"About you: {' '.join(facts)}")
+        return "\n".join(lines)
+
+    def notes(self, scene: Scene) -> str:
+        recalled, known = self.recalled_and_known(scene)
+        lore = self.lore((*scene.lore, *scene.prose.lore), int(self.room * LORE_SHARE))
+        known = " ".join(" ".join([known, *lore, *_setting(self, scene)]).split())
+        lines = [f"\n[Known: {known}]"] if known else []
+        if recalled:
+            lines.append(f"\n[{'Wrong. Correct them' if scene.correcting else 'You'}: {recalled}]")
+        return "".join(lines)
+
+
+def _setting(layout: Layout, scene: Scene) -> list[str]:
+    who = layout.plain(as_name(scene.history[-1].author), NAME_SHARE) or "the user"
+    titled = (f"Who {who} is", scene.plays), ("The scene", scene.authors_note)
+    return [f"{title}: {full_stop(layout.plain(text, SETTING_SHARE))}" for title, text in titled if text]

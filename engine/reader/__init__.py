@@ -1,0 +1,1 @@
+"""Reads meaning: the reader, the NLI judge and the embedder."""

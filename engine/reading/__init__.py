@@ -1,1 +1,0 @@
-"""What a turn asserts, assumes and asks."""

@@ -1,0 +1,95 @@
+"""All that a writer is told for one reply, and what it gives back."""
+
+import re
+from dataclasses import dataclass, field, replace
+
+from engine.api import Character, Prose, ReplyLength, ReplyRequest, Turn
+
+# A message that is only a reaction gets one line.
+_REACTION = re.compile(
+    r"\W*(?:(?:lo+l|lmf?ao|rofl|xd|a?(?:h[ae])+h?|ok(?:ay)?|k+"
+    r"|cool|nice|wow|oh+|ah+|hm+|true|fair|same|ty|thx|thanks)\b\W*){0,4}",
+    re.IGNORECASE,
+)
+WORDY_WORDS = 15
+ASKER = "The user"  # opens a note on whoever wrote the message
+_ASKS_FOR_A_PIECE = re.compile(
+    r"\b(?:poem|haiku|limerick|sonnet|verse|song|lullaby|story|tale|recipe|explain|longer|paragraphs?)\b", re.IGNORECASE
+)
+
+
+# A reply ends with the sentence that reaches this many words.
+ENOUGH_WORDS = {"short": 10, "medium": 42, "acted": 70, "long": 160}
+
+
+@dataclass(frozen=True)
+class Scene:
+    name: str
+    facts: tuple[str, ...]  # most important first: the last are dropped when room runs out
+    history: tuple[Turn, ...]
+    style: str = ""
+    group: bool = False
+    recalled: tuple[str, ...] = ()  # what the character knows of itself that bears on the message
+    notes: tuple[str, ...] = ()  # what it knows of other people
+    correcting: bool = False  # the message gets the first of `recalled` wrong
+    lore: tuple[str, ...] = ()  # entries about its world that bear on the chat, most important first
+    back_to_english: bool = False  # after turns in another language
+    prose: Prose = field(default_factory=Prose)
+    reply_length: ReplyLength = ""
+    begun: str = ""  # the reply so far, which the writer goes on from
+    must_go_on: bool = False  # even if that could stand as it is
+    signed: bool = False  # the reply is opened with the character's name, so that it cannot open with another's
+    plays: str = ""  # who the last speaker plays
+    authors_note: str = ""
+    castmates: tuple[str, ...] = ()  # their names
+    conversation: int = 0
+    instruction: str = ""  # stands in for the character, when the model is set a task
+
+
+@dataclass(frozen=True)
+class Draft:
+    text: str  # what follows `Scene.begun`, so far
+    ended: bool = False
+    cut_off: bool = False  # it ended for lack of room
+    confidence: float | None = None  # the listener's belief in the character's own world, if there was another
+    uncertainty: float | None = None
+    tokens: int = 0  # where the writer counts them as it goes
+
+
+def scene_of(character: Character, history: tuple[Turn, ...]) -> Scene:
+    return Scene(
+        character.name,
+        character.facts,
+        history,
+        character.style,
+        prose=character.prose,
+        reply_length=character.reply_length,
+    )
+
+
+def scene_for(request: ReplyRequest) -> Scene:
+    """Before anything is recalled."""
+    return replace(
+        scene_of(request.character, request.history),
+        group=request.group,
+        conversation=request.conversation,
+        lore=request.cued_lore,
+        plays=request.plays,
+        authors_note=request.authors_note,
+        castmates=tuple(castmate.name for castmate in request.castmates),
+    )
+
+
+def task(instruction: str, text: str) -> Scene:
+    return Scene("", (), (Turn(text),), instruction=instruction)
+
+
+def enough_words(character: Character, message: str) -> int:
+    if _ASKS_FOR_A_PIECE.search(message):
+        return ENOUGH_WORDS["long"]
+    if character.reply_length:
+        return ENOUGH_WORDS[character.reply_length]
+    count, is_acted = len(message.split()), not set(message).isdisjoint('*"“')
+    if character.prose.role_play and (is_acted or count > WORDY_WORDS):
+        return ENOUGH_WORDS["acted"]
+    return ENOUGH_WORDS["short" if _REACTION.fullmatch(message.strip()) and "?" not in message else "medium"]
