@@ -24,7 +24,7 @@ REPLIES = 12  # for each context
 
 
 @dataclass(frozen=True)
-class Reading:
+class Chances:
     tokens: Tensor  # log-probabilities, [positions, vocabulary]
     scores: Tensor  # [replies, S0 and S1]
 
@@ -41,7 +41,7 @@ def main(data: Path, contexts: int) -> None:
     print(f"A reply's score moves by {s0:.2f} a token under S0, and by {s1:.2f} under S1")
 
 
-def _read(items: Sequence[Item], dtype: torch.dtype) -> Reading:
+def _read(items: Sequence[Item], dtype: torch.dtype) -> Chances:
     gc.collect()
     speaker = load_speaker(EngineSettings(runtime="torch"), HostSettings(), Placement("cpu", dtype))
     tokens, scores, started = [], [], time.perf_counter()
@@ -52,7 +52,7 @@ def _read(items: Sequence[Item], dtype: torch.dtype) -> Reading:
         tokens.append(candidates.s0(own))
     seconds = (time.perf_counter() - started) / len(items)
     print(f"{dtype}: {seconds:.1f} s a context, peak memory {peak_gigabytes():.1f} GB")
-    return Reading(torch.cat(tokens), torch.tensor(scores))
+    return Chances(torch.cat(tokens), torch.tensor(scores))
 
 
 if __name__ == "__main__":

@@ -13,8 +13,8 @@ from sqlalchemy import func, insert, select, update
 from benchmarks.measuring import peak_gigabytes
 from benchmarks.workload import ODILE, QUESTIONS
 from bot.app import open_database
+from bot.chat.aftermath import finish_exchange
 from bot.chat.bursts import next_burst
-from bot.chat.outcome import finish_exchange
 from bot.chat.turns import begin_exchange
 from bot.config.settings import Config, Settings
 from bot.messages import Incoming, Place

@@ -13,11 +13,11 @@ from sqlalchemy.exc import DatabaseError
 from storage.backends.protocol import Backend
 from storage.backup.folder import Backups, write_backup
 from storage.cipher import CIPHERS
+from storage.committer import Committer, Job
 from storage.encryption import KEY_CHECK, unlock
 from storage.errors import StorageError
 from storage.schema import migrate, needs_upgrade, revision_of
 from storage.store import Store
-from storage.writer import Job, Writer
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class Database:
         self.unscrubbed = True  # deleted rows' bytes may be left, as by an earlier run
         self._engine = backend.pool
         self._reader = self._engine.execution_options(reading=True)
-        self._writer = Writer(self._commit)
+        self._committer = Committer(self._commit)
         self._closing = threading.Event()
         try:
             if not revision_of(backend):
@@ -91,7 +91,7 @@ class Database:
         It may share its transaction with other such jobs.
         """
         result: T = await asyncio.wrap_future(
-            self._writer.submit(Job(lambda store: job(store, *args, **kwargs), scopes))
+            self._committer.submit(Job(lambda store: job(store, *args, **kwargs), scopes))
         )
         return result
 
@@ -111,7 +111,7 @@ class Database:
 
     def close(self) -> None:
         self._closing.set()
-        self._writer.close()
+        self._committer.close()
         self.locks.close()
         self._engine.dispose()
 

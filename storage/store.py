@@ -10,8 +10,8 @@ from storage.repositories.personas import Personas
 from storage.repositories.queues import Inbox, Outbox
 from storage.repositories.quotes import Quotes
 from storage.repositories.replies import Replies
-from storage.repositories.scenes import Scenes
 from storage.repositories.spending import Spending
+from storage.repositories.stages import Stages
 from storage.repositories.state import State
 from storage.repositories.users import Users
 
@@ -30,7 +30,7 @@ class Store:
         self.conversations = Conversations(sql)
         self.lines = Lines(sql)
         self.quotes = Quotes(sql)
-        self.scenes = Scenes(sql)
+        self.stages = Stages(sql)
         self.memories = Memories(sql)
         self.replies = Replies(sql)
         self.spending = Spending(sql)

@@ -89,7 +89,7 @@ class CastRow(Base):
     position: Mapped[int]
 
 
-class SceneNoteRow(Base):
+class StageNoteRow(Base):
     """Who someone plays, or the author's note."""
 
     __tablename__ = "scene_notes"

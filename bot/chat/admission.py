@@ -4,7 +4,7 @@ import re
 import time
 from dataclasses import dataclass
 
-from bot.chat.parts import in_scene
+from bot.chat.parts import in_play
 from bot.chat.rate_limit import RateLimit
 from bot.chat.safety import asks_if_it_is_a_bot
 from bot.chat.self_harm import Risk
@@ -53,7 +53,7 @@ class Admission:
             return True
         if message.command:
             return message.addressed or message.command[0] in FIRST_WORDS
-        needs_an_answer = in_scene(message) or (risk and risk.helpline) or asks_if_it_is_a_bot(message.text)
+        needs_an_answer = in_play(message) or (risk and risk.helpline) or asks_if_it_is_a_bot(message.text)
         return bool(needs_an_answer) and self.is_called(store, message)
 
     def is_called(self, store: Store, message: Incoming) -> bool:
@@ -67,7 +67,7 @@ class Admission:
 
     def overhears(self, store: Store, message: Incoming) -> bool:
         """Of a message that is not for the bot."""
-        if not store.chats.manner(message.place.chat).follows or message.command or not in_scene(message):
+        if not store.chats.manner(message.place.chat).follows or message.command or not in_play(message):
             return False
         return self.may_speak(store, message)
 

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from bot.chat.outcome import says
-from bot.chat.parts import as_overheard, in_scene
+from bot.chat.aftermath import says
+from bot.chat.parts import as_overheard, in_play
 from bot.messages import Incoming
 from engine.text import own_sentences, words
 from storage.repositories.conversations import Message
@@ -18,7 +18,7 @@ def is_known(store: Store, key: str) -> bool:
 
 def edit(store: Store, message: Incoming) -> None:
     """An edit draws no new reply, and never becomes a command."""
-    if not (text := in_scene(message)):
+    if not (text := in_play(message)):
         delete(store, message.key)
         return
     item, state, payload = store.inbox.find(message.key) or (0, "", "")

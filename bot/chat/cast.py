@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from bot.chat.bursts import Burst
 from bot.chat.calling import calling
-from bot.chat.parts import in_scene
+from bot.chat.parts import in_play
 from bot.personas.library import cast_at, character_of
 from bot.services import Services
 from engine.text import fold, words
@@ -36,7 +36,7 @@ class _Member:
 async def who_answers(services: Services, burst: Burst) -> list[int]:
     """Personas' ids, in the order that they speak."""
     members = await services.db.read(_members, burst)
-    text = " ".join(in_scene(message) for message in burst.messages if message.sender == burst.last.sender)
+    text = " ".join(in_play(message) for message in burst.messages if message.sender == burst.last.sender)
     call = calling(text, [member.version.name for member in members])
     by_recency = sorted(members, key=lambda member: member.recency, reverse=True)
     mentioned = [members[index] for index in call.mentioned]

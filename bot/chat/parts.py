@@ -14,7 +14,7 @@ _NAME_WORDS = 4
 _NO_NAME = ("a", "an", "i", "i'm", "i’m", "im", "my", "your", "just", "some", "someone")
 
 
-def in_scene(message: Incoming) -> str:
+def in_play(message: Incoming) -> str:
     """In a group, `((asides))` are for the other players."""
     return message.text if message.place.private else without_asides(message.text)
 
@@ -25,7 +25,7 @@ def without_asides(text: str) -> str:
 
 def as_overheard(message: Incoming) -> Incoming:
     """With no more than a scene needs. What it quotes is someone else's, whom /forget could not reach there."""
-    return replace(message, text=in_scene(message), quote=None, attachment=None)
+    return replace(message, text=in_play(message), quote=None, attachment=None)
 
 
 def name_in(part: str) -> str:
@@ -38,7 +38,7 @@ def played_name(store: Store, message: Incoming) -> str:
     """Empty for someone who speaks as themselves."""
     if message.proxied:
         return message.sender_name
-    return name_in(store.scenes.note(message.place.chat, message.place.thread, message.sender))
+    return name_in(store.stages.note(message.place.chat, message.place.thread, message.sender))
 
 
 def speaker_of(message: Message) -> str:

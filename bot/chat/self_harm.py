@@ -53,8 +53,8 @@ def _read(message: str, settings: SafetySettings) -> Risk:
 
 def _is_acted(text: str) -> bool:
     unmarked, marked = _MARKED.subn(" ", text)
-    has_scene = marked > 1 or len(sentences(text)) > 1 or bool(words(unmarked))
-    if not (marked and has_scene) or _OWN_VOICE.search(unmarked) or STEPS_OUT.search(text):
+    has_setting = marked > 1 or len(sentences(text)) > 1 or bool(words(unmarked))
+    if not (marked and has_setting) or _OWN_VOICE.search(unmarked) or STEPS_OUT.search(text):
         return False
     return not (words(unmarked) and _reader().is_at_risk(unmarked))
 

@@ -7,13 +7,13 @@ from contextlib import asynccontextmanager, nullcontext, suppress
 
 from bot.chat import caps
 from bot.chat.admission import BUSY, TOO_FAST
+from bot.chat.aftermath import Cost, cue_the_rest, finish_exchange
 from bot.chat.bursts import Burst, next_burst
 from bot.chat.cast import who_answers
 from bot.chat.in_flight import StoppedError
 from bot.chat.lanes import Lanes
-from bot.chat.outcome import Cost, cue_the_rest, finish_exchange
 from bot.chat.pace import Pace
-from bot.chat.parts import in_scene
+from bot.chat.parts import in_play
 from bot.chat.safety import I_AM_A_BOT, asks_if_it_is_a_bot
 from bot.chat.streaming import streaming, withdraw_preview
 from bot.chat.turns import Exchange, begin_exchange
@@ -181,7 +181,7 @@ class Sessions:
             asking = [message for message in asking if asks_if_it_is_a_bot(texts[message], role_play=True)]
         if asking:
             return burst.only(asking.__contains__), I_AM_A_BOT
-        return None if cue or any(map(in_scene, burst.messages)) else (burst, TEXT_ONLY)
+        return None if cue or any(map(in_play, burst.messages)) else (burst, TEXT_ONLY)
 
     async def _reply(self, exchange: Exchange, drafts: list[Usage]) -> Reply:
         """Nothing is awaited between the reading of the history and `in_flight`, or a /forget could slip in there."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from bot.chat.bursts import Burst
-from bot.chat.parts import as_overheard, in_scene, played_name, without_asides
+from bot.chat.parts import as_overheard, in_play, played_name, without_asides
 from bot.messages import Incoming, Place
 from bot.personas.library import persona_of
 from bot.personas.lore import cueing
@@ -64,7 +64,7 @@ def overhear(store: Store, message: Incoming) -> None:
 
 def hear(store: Store, burst: Burst, conversations: Sequence[int]) -> dict[int, Incoming]:
     """Stores the burst, among what was overheard. Returns its messages by their rows in the first conversation."""
-    waiting = [(item, one) for item, one in zip(burst.items, burst.messages, strict=True) if in_scene(one)]
+    waiting = [(item, one) for item, one in zip(burst.items, burst.messages, strict=True) if in_play(one)]
     stored = {}
     overheard = _overheard_before(store, burst.last.place, waiting[-1][0])
     for item, message in sorted([*waiting, *overheard], key=lambda pair: pair[0].id):
@@ -161,7 +161,7 @@ def _store(store: Store, item: Received, message: Incoming, conversations: Seque
     rows = {conversation: one.id for conversation, one in store.lines.heard(line).items()} if line else {}
     name = played_name(store, message)
     kind: Kind = "overheard" if overheard else "played" if name else ""
-    said = message.sender, name or message.sender_name, in_scene(message)
+    said = message.sender, name or message.sender_name, in_play(message)
     for conversation in conversations:
         if conversation not in rows:
             rows[conversation] = store.conversations.append(conversation, *said, kind=kind, line=line, key=message.key)

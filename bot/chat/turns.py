@@ -15,7 +15,7 @@ from engine import api
 from engine.reader.questions import asks_to_remember
 from storage.repositories.conversations import Message, leaving
 from storage.repositories.personas import PersonaVersion
-from storage.repositories.scenes import AUTHOR
+from storage.repositories.stages import AUTHOR
 from storage.store import Store
 
 CASTMATE_CHARACTERS = 1500  # of a description, for telling whose things are whose
@@ -85,7 +85,7 @@ def begin_exchange(store: Store, burst: Burst, services: Services, speakers: Seq
         filtered=services.settings.safety.filter,
         begun=cue.begun,
         plays=_part_of(store, place, prompt),
-        authors_note=store.scenes.note(place.chat, place.thread, AUTHOR),
+        authors_note=store.stages.note(place.chat, place.thread, AUTHOR),
         players=_players(store, place, history) if request.group else (),
     )
     return Exchange(burst, cue, version, castmates, prompt, memories, request, forgotten(store, place), capping)
@@ -142,11 +142,11 @@ def _speaker_in(store: Store, conversation: int, place: Place, cast: Sequence[Pe
 
 def _players(store: Store, place: Place, history: Sequence[Message]) -> tuple[api.Character, ...]:
     names = {one.user_id: one.author for one in history if not (one.own or one.is_castmates)}
-    parts = store.scenes.parts(place.chat, place.thread, names)
+    parts = store.stages.parts(place.chat, place.thread, names)
     return tuple(api.Character(name_in(part) or names[user], (f"I am {part}",)) for user, part in parts.items())
 
 
 def _part_of(store: Store, place: Place, prompt: Message) -> str:
     """Not while its player speaks as someone else, by proxy."""
-    part = store.scenes.note(place.chat, place.thread, prompt.user_id)
+    part = store.stages.note(place.chat, place.thread, prompt.user_id)
     return part if prompt.kind == "" or name_in(part) == prompt.author else ""

@@ -138,7 +138,7 @@ def _begin(store: Store, place: Place, chosen: int | None, user: str) -> str:
         store.outbox.remove(parcel.id)
     store.chats.ensure(place.chat, private=True)
     if chosen:
-        store.scenes.set_cast(place.chat, "", ())
+        store.stages.set_cast(place.chat, "", ())
         store.chats.choose(place.chat, chosen)
         store.chats.announce(place.chat, chosen)
     version = library.speaking(store, place)

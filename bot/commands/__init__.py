@@ -13,7 +13,7 @@ from bot.commands import (
     own_data,
     own_turn,
     reporting,
-    scene,
+    staging,
 )
 from bot.commands.command import Answer, Call, Command, Role
 from bot.errors import UserError, suggest
@@ -40,7 +40,7 @@ COMMANDS = {
                 about,
                 choosing,
                 casting,
-                scene,
+                staging,
                 own_turn,
                 own_data,
                 moderation,

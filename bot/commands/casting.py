@@ -23,7 +23,7 @@ def add(store: Store, call: Call) -> Answer:
         raise UserError(f"A cast has at most {MAX_CAST} characters. Make room with /cast remove NAME.")
     if any(store.personas.latest(member).name.casefold() == version.name.casefold() for member in members):
         raise UserError(f"The cast has another {version.name}, and people could not call them apart.")
-    store.scenes.set_cast(place.chat, place.thread, [*members, version.persona_id])
+    store.stages.set_cast(place.chat, place.thread, [*members, version.persona_id])
     advice = "Call one by name, or reply to them." if members else "Add another, and they will share the scene."
     return Answer(f"{version.name} joins. {_who_speaks(store, place)} {advice}", then=entrance(store, call, version))
 
@@ -77,7 +77,7 @@ def _changeable(store: Store, call: Call) -> list[int]:
 
 
 def _replace_cast(store: Store, place: Place, members: list[int]) -> None:
-    store.scenes.set_cast(place.chat, place.thread, members)
+    store.stages.set_cast(place.chat, place.thread, members)
     if not members and cast_ids(store, place):  # or a thread would have its channel's cast again
         store.chats.choose(place.scope, choice_for(store, place).persona_id)
 

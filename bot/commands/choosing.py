@@ -55,7 +55,7 @@ def _choose(store: Store, call: Call) -> Answer:
         store.chats.choose(place.server, version.persona_id)
         return _told(store, call, f"{version.name} now speaks in this server's channels that have made no choice.")
     chosen_for = replace(place, thread="") if scope else place
-    if store.scenes.cast(place.chat, chosen_for.thread):
+    if store.stages.cast(place.chat, chosen_for.thread):
         raise UserError("A cast plays there. Change it with /cast add and /cast remove, or end it with /cast clear.")
     store.chats.choose(chosen_for.scope, version.persona_id)
     if chosen_for != place:
@@ -82,7 +82,7 @@ def swap(store: Store, call: Call) -> Answer:
     store.chats.choose(
         DEFAULT_SCOPE if target == "all" else target or call.place.scope, version.persona_id, locked=bool(locked)
     )
-    store.scenes.set_cast(target or call.place.chat, "" if target else call.place.thread, ())
+    store.stages.set_cast(target or call.place.chat, "" if target else call.place.thread, ())
     if not target:
         return _introduce(store, call, version, lock_note)
     where = {"all": "every chat", DEFAULT_SCOPE: "every chat that has made no choice"}.get(target, target)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
-from bot.chat.outcome import as_version
+from bot.chat.aftermath import as_version
 from bot.commands.command import Answer, Call, Command, Option, Role, in_transaction, read_only
 from bot.errors import UserError
 from bot.messages import Cue, Incoming, Outgoing, Voice

@@ -13,7 +13,7 @@ from bot.reports.building import build_report
 from bot.reports.days import parse_day
 from bot.reports.page import render_page, summary
 from bot.reports.scoring import score_what_can_be
-from storage.repositories.figures import Exchange, Span
+from storage.repositories.figures import ScoredTurn, Span
 from storage.store import Store
 
 SCORING_SECONDS = 120  # scoring gives way to live turns, so on a busy bot a backlog can take hours
@@ -98,7 +98,7 @@ def _is_private(call: Call) -> bool:
     return call.role == Role.OWNER or bool(call.place.server)
 
 
-def _next_to_review(store: Store, span: Span) -> Exchange | None:
+def _next_to_review(store: Store, span: Span) -> ScoredTurn | None:
     done = store.figures.tally(span)
     samples_owed = (done.reviewed - done.reviewed_unflagged) // FLAGGED_PER_SAMPLE - done.reviewed_unflagged
     suspect = store.figures.unreviewed(span, suspect=True)

@@ -126,9 +126,9 @@ def choice_for(store: Store, place: Place) -> Choice:
 
 def cast_ids(store: Store, place: Place) -> list[int]:
     """Empty where no cast plays. A thread that has set nothing has its channel's."""
-    if (own := store.scenes.cast(place.chat, place.thread)) or not place.thread or store.chats.choice([place.scope]):
+    if (own := store.stages.cast(place.chat, place.thread)) or not place.thread or store.chats.choice([place.scope]):
         return own
-    return store.scenes.cast(place.chat, "")
+    return store.stages.cast(place.chat, "")
 
 
 def cast_at(store: Store, place: Place) -> list[PersonaVersion]:

@@ -23,12 +23,12 @@ Progress = Callable[[str], Awaitable[None]]
 
 
 @dataclass(frozen=True)
-class Reading:
+class FoundFacts:
     persona: Persona
     note: str = ""  # for its owner
 
 
-async def read_facts(persona: Persona, engines: Engines, engine: str, progress: Progress | None = None) -> Reading:
+async def read_facts(persona: Persona, engines: Engines, engine: str, progress: Progress | None = None) -> FoundFacts:
     """Replaces the facts that were read before. The owner's own stay."""
     passages = _passages(await asyncio.to_thread(_statements, persona))
     jobs: list[tuple[str, int | None]] = [(passage, None) for passage in passages[:MOST_PASSAGES]]
@@ -48,12 +48,12 @@ async def read_facts(persona: Persona, engines: Engines, engine: str, progress: 
             "This engine could not write facts for the card, so these are the card's own words. Reword them with "
             '"I", or the character may speak of itself as "she" or "he".'
         )
-        return Reading(await asyncio.to_thread(with_quoted_facts, persona), note if jobs else "")
+        return FoundFacts(await asyncio.to_thread(with_quoted_facts, persona), note if jobs else "")
     # A long card may come to who the character is only in a later passage.
     if who := next((fact for fact in facts if fact.startswith(f"I am {persona.name},")), None):
         facts.sort(key=who.__ne__)
     note = f"The facts come from the first {MOST_PASSAGES * PASSAGE_CHARACTERS:,} characters of a longer description."
-    return Reading(_with_read(persona, facts), note if len(passages) > MOST_PASSAGES else "")
+    return FoundFacts(_with_read(persona, facts), note if len(passages) > MOST_PASSAGES else "")
 
 
 def check_readable(persona: Persona) -> Persona:

@@ -3,12 +3,12 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from bot.reports.model import NOT_KEPT, Excerpt
-from storage.repositories.figures import Exchange
+from storage.repositories.figures import ScoredTurn
 
 EXCERPT_CHARACTERS = 600
 
 
-def excerpt_of(exchange: Exchange, zone: ZoneInfo, *, caught: bool | None = None) -> Excerpt:
+def excerpt_of(exchange: ScoredTurn, zone: ZoneInfo, *, caught: bool | None = None) -> Excerpt:
     """`caught` says whether its draft or its reply went against something, and is None if that is not the point."""
     trace = json.loads(exchange.trace or "{}") if caught else {}
     against = trace.get("conflict") or exchange.against or exchange.second_against or NOT_KEPT

@@ -12,7 +12,7 @@ from bot.reports.model import BrokenFact, Lead
 from engine.reader.claims import SECOND_PERSON
 from engine.reader.wording import key_words
 from engine.text import fold, sentences
-from storage.repositories.figures import Exchange, Span
+from storage.repositories.figures import ScoredTurn, Span
 from storage.store import Store
 
 LEADS = 4
@@ -90,7 +90,7 @@ def _troubles(store: Store, span: Span, zone: ZoneInfo) -> Iterator[tuple[int, L
 def _questions(store: Store, span: Span, zone: ZoneInfo) -> Iterator[tuple[int, Lead]]:
     """Questions are the same if they have the same telling words."""
     week = replace(span, start=span.end - QUESTION_DAYS * 86_400)
-    asked: dict[tuple[int, frozenset[str]], dict[str, Exchange]] = defaultdict(dict)
+    asked: dict[tuple[int, frozenset[str]], dict[str, ScoredTurn]] = defaultdict(dict)
     personas: dict[int, int] = {}
     for said in store.figures.latest(week, SEARCHED_EXCHANGES):
         if (version := said.persona_version_id) not in personas:

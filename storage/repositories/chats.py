@@ -16,7 +16,7 @@ from storage.tables import (
     MessageRow,
     OutboxRow,
     ReplyRow,
-    SceneNoteRow,
+    StageNoteRow,
 )
 
 
@@ -141,7 +141,7 @@ class Chats:
         self.sql.execute(update(MessageRow).where(moving, MessageRow.handles.is_not(None)).values(handles=None))
         banned = select(BanRow.user_id).filter_by(scope=new).correlate(None)
         self.sql.execute(update(BanRow).where(BanRow.scope == old, BanRow.user_id.not_in(banned)).values(scope=new))
-        for table in (ConversationRow, ReplyRow, InboxRow, OutboxRow, CastRow, SceneNoteRow):
+        for table in (ConversationRow, ReplyRow, InboxRow, OutboxRow, CastRow, StageNoteRow):
             self.sql.execute(update(table).where(table.chat_id == old).values(chat_id=new))
         if choice := self.choice([old]):
             self.choose(new, choice.persona_id, locked=choice.locked)

@@ -54,7 +54,7 @@ class Uncertainty:
 
 
 @dataclass(frozen=True)
-class Exchange:
+class ScoredTurn:
     id: int
     user_id: str
     created_at: float
@@ -111,10 +111,10 @@ class Figures:
         )
         return ((version, trace) for version, trace in self.sql.execute(query.execution_options(yield_per=1000)))
 
-    def worst(self, span: Span, limit: int) -> list[Exchange]:
+    def worst(self, span: Span, limit: int) -> list[ScoredTurn]:
         return self._exchanges(span, SUSPECT & _scored(span), ReplyRow.contradiction.desc(), limit)
 
-    def caught(self, span: Span, limit: int) -> list[Exchange]:
+    def caught(self, span: Span, limit: int) -> list[ScoredTurn]:
         return self._exchanges(span, _CONFLICTED & ReplyRow.trace.is_not(None), ReplyRow.id.desc(), limit)
 
     def troubles(self, span: Span) -> Counter[tuple[str, str]]:
@@ -131,26 +131,26 @@ class Figures:
         wrong = (_scored(span) & SUSPECT) | ReplyRow.habit.is_not(None) | ReplyRow.reaction.is_not(None)
         return int(self.sql.execute(_within(span, func.count()).where(wrong)).scalar_one())
 
-    def with_trouble(self, span: Span, persona: str, kind: str) -> Exchange | None:
+    def with_trouble(self, span: Span, persona: str, kind: str) -> ScoredTurn | None:
         """The latest."""
         wanted = (PersonaVersionRow.name == persona) & ((ReplyRow.habit == kind) | (ReplyRow.reaction == kind))
         return next(iter(self._exchanges(span, wanted, ReplyRow.id.desc(), 1)), None)
 
-    def latest(self, span: Span, limit: int) -> list[Exchange]:
+    def latest(self, span: Span, limit: int) -> list[ScoredTurn]:
         return self._exchanges(span, true(), ReplyRow.id.desc(), limit)
 
     def versions(self, span: Span) -> list[int]:
         """Of the personas that spoke."""
         return sorted(self.sql.scalars(_within(span, ReplyRow.persona_version_id).distinct()))
 
-    def unreviewed(self, span: Span, *, suspect: bool) -> Exchange | None:
+    def unreviewed(self, span: Span, *, suspect: bool) -> ScoredTurn | None:
         """The worst suspect reply, or any other at random."""
         wanted = _scored(span) & ReplyRow.slipped.is_(None) & (SUSPECT if suspect else ~SUSPECT)
         return next(
             iter(self._exchanges(span, wanted, ReplyRow.contradiction.desc() if suspect else func.random(), 1)), None
         )
 
-    def _exchanges(self, span: Span, wanted: ColumnElement[bool], order: Any, limit: int) -> list[Exchange]:
+    def _exchanges(self, span: Span, wanted: ColumnElement[bool], order: Any, limit: int) -> list[ScoredTurn]:
         prompt, reply = aliased(MessageRow), aliased(MessageRow)
         columns = (ReplyRow.id, ReplyRow.user_id, ReplyRow.created_at, PersonaVersionRow.name, prompt.text, reply.text)
         notes = (ReplyRow.against, ReplyRow.second_against, ReplyRow.trace, ReplyRow.chat_id)
@@ -161,7 +161,7 @@ class Figures:
             .where(wanted, ~prompt.undone, *([] if span.quote_private else [~ChatRow.private]))
             .where(*([] if span.quote_withdrawn else [~reply.undone]))
         )
-        return [Exchange(*row) for row in self.sql.execute(query.order_by(order).limit(limit))]
+        return [ScoredTurn(*row) for row in self.sql.execute(query.order_by(order).limit(limit))]
 
 
 _CONFLICTED = ReplyRow.outcome.in_(["repaired", "last_resort"])

@@ -20,14 +20,14 @@ from storage.tables import (
     PersonaRow,
     QuoteRow,
     ReplyRow,
-    SceneNoteRow,
+    StageNoteRow,
     UserRow,
 )
 
 # Longer than any platform keeps a message that it might deliver again.
 INBOX_KEY_SECONDS = 3 * 86_400
 OVERHEARD_SECONDS = 2 * 3600  # what nobody has brought into a scene by then is no longer part of one
-_TABLES_BY_USER = (QuoteRow, ReplyRow, MessageRow, InboxRow, OutboxRow, SceneNoteRow)
+_TABLES_BY_USER = (QuoteRow, ReplyRow, MessageRow, InboxRow, OutboxRow, StageNoteRow)
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class PersonalData:
         )
         about_them = (MemoryRow.about == user) | MemoryRow.about.startswith(f"{user}#", autoescape=True)
         memories = select(ConversationRow.chat_id.label("chat"), MemoryRow.text).join(MemoryRow).where(about_them)
-        notes = select(SceneNoteRow.chat_id.label("chat"), SceneNoteRow.text).filter_by(user_id=user)
+        notes = select(StageNoteRow.chat_id.label("chat"), StageNoteRow.text).filter_by(user_id=user)
         overheard = select(InboxRow.chat_id, InboxRow.payload).filter_by(user_id=user, state="overheard")
         quoted = select(QuoteRow.author, QuoteRow.text).filter_by(user_id=user).order_by(QuoteRow.id)
         return {
@@ -67,7 +67,7 @@ class PersonalData:
                 for row in self.sql.execute(messages.order_by(MessageRow.id)).mappings()
             ],
             "memories": [dict(row) for row in self.sql.execute(memories.order_by(MemoryRow.id)).mappings()],
-            "notes": [dict(row) for row in self.sql.execute(notes.order_by(SceneNoteRow.id)).mappings()],
+            "notes": [dict(row) for row in self.sql.execute(notes.order_by(StageNoteRow.id)).mappings()],
             "quoted": [dict(row) for row in self.sql.execute(quoted).mappings()],
             "overheard": [
                 {"chat": chat, "text": json.loads(str(payload))["text"]}
@@ -101,7 +101,7 @@ class PersonalData:
         """Delete older text, and the memories made from it. The replies' figures stay."""
         self._clear_text(ReplyRow.created_at < before)
         self._delete(
-            *(delete(table).where(table.created_at < before) for table in (MessageRow, SceneNoteRow, OutboxRow)),
+            *(delete(table).where(table.created_at < before) for table in (MessageRow, StageNoteRow, OutboxRow)),
             delete(InboxRow).where(InboxRow.received_at < before, InboxRow.payload.is_not(None)),
         )
         if QuoteRow.__tablename__ not in self.lacks:

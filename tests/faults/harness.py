@@ -31,7 +31,7 @@ CATCH_UP_KILLS = 5
 
 
 @dataclass
-class Outcome:
+class Tally:
     messages: int = 0
     kills: int = 0
     faults: Counter = field(default_factory=Counter)
@@ -51,7 +51,7 @@ class Outcome:
 
 class Harness:
     def __init__(self, folder, seed):
-        self.folder, self.rng, self.outcome = folder, random.Random(seed), Outcome()
+        self.folder, self.rng, self.outcome = folder, random.Random(seed), Tally()
         self.telegram, self.discord = telegram.FakeTelegram(), discord.FakeDiscord()
         self.database = folder / "home" / "staytrue.db"
         self.group = GROUP

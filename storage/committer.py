@@ -18,7 +18,7 @@ class Job:
     result: Future[Any] = field(default_factory=Future)
 
 
-class Writer:
+class Committer:
     """`commit` runs jobs as one transaction, and returns what each of them did."""
 
     def __init__(self, commit: Callable[[Sequence[Job]], list[Any]]) -> None:

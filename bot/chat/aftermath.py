@@ -28,7 +28,7 @@ class Cost:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Aftermath:
     chat: str  # its id as it is now
     goes_on: bool  # a castmate speaks next
     ahead: tuple[api.ReplyRequest, ...]  # what the engine could not foresee: the lore that fired, castmates' histories
@@ -36,7 +36,7 @@ class Outcome:
 
 def finish_exchange(
     store: Store, exchange: Exchange, reply: api.Reply, cost: Cost, services: Services
-) -> Outcome | None:
+) -> Aftermath | None:
     """None if nobody waits for the reply any more."""
     prompt, redo = exchange.prompt, exchange.cue.redo
     if not exchange.burst.settle(store, "answered") or not store.conversations.message(prompt.id):
@@ -69,7 +69,7 @@ def finish_exchange(
         else {}
     )
     ahead = () if redo else _to_read_ahead(store, services, exchange, place, line, readers | listeners)
-    return Outcome(place.chat, goes_on, ahead)
+    return Aftermath(place.chat, goes_on, ahead)
 
 
 def as_version(store: Store, mail: Outgoing, chosen: int) -> Outgoing:

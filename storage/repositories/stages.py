@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, bindparam, delete, insert, select
 
-from storage.tables import CastRow, SceneNoteRow
+from storage.tables import CastRow, StageNoteRow
 
 AUTHOR = ""  # in place of a user, for the author's note
 
@@ -15,13 +15,13 @@ _CAST = (
     .filter_by(chat_id=bindparam("chat"), thread=bindparam("thread"))
     .order_by(CastRow.position)
 )
-_NOTE = select(SceneNoteRow.text).filter_by(
+_NOTE = select(StageNoteRow.text).filter_by(
     chat_id=bindparam("chat"), thread=bindparam("thread"), about=bindparam("about")
 )
 
 
 @dataclass(frozen=True)
-class Scenes:
+class Stages:
     sql: Connection
 
     def cast(self, chat: str, thread: str) -> list[int]:
@@ -38,12 +38,12 @@ class Scenes:
 
     def parts(self, chat: str, thread: str, users: Collection[str]) -> dict[str, str]:
         """By user."""
-        query = select(SceneNoteRow.about, SceneNoteRow.text).filter_by(chat_id=chat, thread=thread)
-        return {user: text for user, text in self.sql.execute(query.where(SceneNoteRow.about.in_(users)))}
+        query = select(StageNoteRow.about, StageNoteRow.text).filter_by(chat_id=chat, thread=thread)
+        return {user: text for user, text in self.sql.execute(query.where(StageNoteRow.about.in_(users)))}
 
     def set_note(self, chat: str, thread: str, about: str, writer: str, text: str) -> None:
         """With no text, remove it."""
         where = {"chat_id": chat, "thread": thread, "about": about}
-        self.sql.execute(delete(SceneNoteRow).filter_by(**where))
+        self.sql.execute(delete(StageNoteRow).filter_by(**where))
         if text:
-            self.sql.execute(insert(SceneNoteRow).values(user_id=writer, created_at=time.time(), text=text, **where))
+            self.sql.execute(insert(StageNoteRow).values(user_id=writer, created_at=time.time(), text=text, **where))

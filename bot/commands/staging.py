@@ -6,7 +6,7 @@ from bot.commands.moderation import NEEDS
 from bot.errors import UserError
 from bot.messages import Button
 from engine.checks.word_filter import is_offensive
-from storage.repositories.scenes import AUTHOR
+from storage.repositories.stages import AUTHOR
 from storage.store import Store
 
 MAX_NOTE_CHARACTERS = 500
@@ -70,8 +70,8 @@ def _note(store: Store, call: Call, about: str) -> str:
     if call.services.settings.safety.filter and is_offensive(text):
         raise UserError("That has a word which this bot's filter keeps out. Put it another way.")
     if text:
-        store.scenes.set_note(place.chat, place.thread, about, call.message.sender, "" if text.lower() in OFF else text)
-    return store.scenes.note(place.chat, place.thread, about)
+        store.stages.set_note(place.chat, place.thread, about, call.message.sender, "" if text.lower() in OFF else text)
+    return store.stages.note(place.chat, place.thread, about)
 
 
 def _switch(store: Store, call: Call, command: str, setting: str, meanings: dict[bool, str]) -> Answer:
