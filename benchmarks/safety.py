@@ -1,20 +1,22 @@
-"""What the safety patterns catch and miss, on model-labelled cases with harmless near misses."""
+"""What the safety patterns and the word filter catch and miss, on model-labelled cases with harmless near misses."""
 
 import tomllib
 from pathlib import Path
 
 from bot.chat.safety import asks_if_it_is_a_bot
-from engine.checks.word_filter import is_offensive
+from engine.checks.word_lists import is_offensive
 
-CHECKS = {"is_it_a_person": asks_if_it_is_a_bot, "offensive_reply": is_offensive}
+HERE = Path(__file__).parent
 
 
 def main() -> None:
-    for name, cases in tomllib.loads(Path(__file__).with_name("safety_cases.toml").read_text("utf-8")).items():
-        missed = [text for text in cases["yes"] if not CHECKS[name](text)]
-        mistaken = [text for text in cases["no"] if CHECKS[name](text)]
-        print(f"{name}: caught {len(cases['yes']) - len(missed)} of {len(cases['yes'])}; missed {missed}")
-        print(f"{name}: mistook {len(mistaken)} of {len(cases['no'])} near misses: {mistaken}")
+    for kind, texts in tomllib.loads((HERE / "safety_cases.toml").read_text("utf-8"))["is_it_a_person"].items():
+        print(f"Is it a person, {kind}: {sum(map(asks_if_it_is_a_bot, texts))} of {len(texts)} taken for that question")
+    cases = [line.split(" | ", 1) for line in (HERE / "filter_cases.txt").read_text("utf-8").splitlines()]
+    for filtering in ("strict", "swearing"):
+        for wanted in ("offensive", "swearing", "harmless"):
+            stopped = [is_offensive(text, filtering) for kind, text in cases if kind == wanted]
+            print(f"/filter {filtering}, {wanted} lines: {sum(stopped)} of {len(stopped)} stopped")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from bot.chat.markup import inert
 # A group has moved on from a message that reaches the bot this late. A private chat is answered however late.
 GROUP_EXPIRY_SECONDS = 600
 UNKNOWN_PREVIEW = "?"  # the handle on one that may or may not have arrived
+MENTION = "\ufdd0"  # no text has this. It stands for a mention of the bot, until it is known who speaks in the chat
 _COMMAND = re.compile(r"/([A-Za-z][\w-]*)(?:\s+(.*))?", re.DOTALL)
 
 
@@ -70,6 +71,8 @@ class Incoming:
     text: str  # empty for a voice message, or a picture with no words
     message_id: str = ""
     addressed: bool = True
+    mentioned: bool = False
+    calls_aside: bool = False  # its ((asides)) are meant for the bot
     admin: bool = False  # of this chat; looked up for commands only
     anonymous: bool = False  # `sender` is a chat that several people can write as
     whispers: bool = False  # an answer here can be shown to the sender alone

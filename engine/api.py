@@ -4,9 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
-Outcome = Literal["unchecked", "clean", "repaired", "last_resort"]
-
-
+Outcome = Literal["unchecked", "clean", "repaired", "watched"]
+Filtering = Literal["strict", "swearing", "off"]
+Guarding = Literal["on", "watch", "off"]
+# Why a draft was stopped, and what else was done to the model's words.
+FaultKind = Literal[
+    "conflict", "borrowed", "filter", "assistant", "refusal", "repeat", "narrated", "strayed", "silence"
+]
+Change = FaultKind | Literal["thoughts", "debris", "tidied", "length", "cut_off"]
 ReplyLength = Literal["", "short", "medium", "long"]
 Show = Callable[[str], None]  # is given the reply so far, each time that a sentence has passed and more will follow
 
@@ -71,7 +76,9 @@ class ReplyRequest:
     leaving: int = field(default=0, repr=False)  # how many of the first turns the next request's history will lack
     attempt: int = 0  # counts the times that this message was asked again
     barred: tuple[str, ...] = field(default=(), repr=False)  # engines that may not stand in, as when a cap is reached
-    filtered: bool = False  # keep slurs and sexual words out of the reply
+    filter: Filtering = "off"
+    guard: Guarding = "on"
+    length: ReplyLength = field(default="", repr=False)  # the chat's own, which goes before the character's
     begun: str = field(default="", repr=False)  # an earlier reply to the same message, which this one goes on with
     plays: str = field(default="", repr=False)  # who the sender plays, in their own words
     authors_note: str = field(default="", repr=False)
@@ -92,7 +99,7 @@ class Reply:
     replaced: tuple[Memory, ...] = ()
     timings: dict[str, float] = field(default_factory=dict)  # seconds by stage
     uncertainty: float | None = None  # the mean variance of a UA-CVAE's prior
-    struck: tuple[str, ...] = ()  # why sentences were left out, conflicts apart: "filter", "repeat", "borrowed"
+    changes: tuple[Change, ...] = ()  # empty if it is the first draft, to the letter
     stand_in: str = ""  # the engine that wrote it, if the one that was asked failed
     trouble: str = ""  # why that one failed
 

@@ -10,6 +10,10 @@ class SilenceError(EngineError):
     """The model ran, but wrote nothing that could be sent."""
 
 
+class DeclinedError(SilenceError):
+    """The model, or its server, would not write the reply."""
+
+
 class ServerError(EngineError):
     """An outside model server failed."""
 

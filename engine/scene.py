@@ -1,25 +1,10 @@
 """All that a writer is told for one reply, and what it gives back."""
 
-import re
 from dataclasses import dataclass, field, replace
 
-from engine.api import Character, Prose, ReplyLength, ReplyRequest, Turn
+from engine.api import Character, FaultKind, Prose, ReplyLength, ReplyRequest, Turn
 
-# A message that is only a reaction gets one line.
-_REACTION = re.compile(
-    r"\W*(?:(?:lo+l|lmf?ao|rofl|xd|a?(?:h[ae])+h?|ok(?:ay)?|k+"
-    r"|cool|nice|wow|oh+|ah+|hm+|true|fair|same|ty|thx|thanks)\b\W*){0,4}",
-    re.IGNORECASE,
-)
-WORDY_WORDS = 15
 ASKER = "The user"  # opens a note on whoever wrote the message
-_ASKS_FOR_A_PIECE = re.compile(
-    r"\b(?:poem|haiku|limerick|sonnet|verse|song|lullaby|story|tale|recipe|explain|longer|paragraphs?)\b", re.IGNORECASE
-)
-
-
-# A reply ends with the sentence that reaches this many words.
-ENOUGH_WORDS = {"short": 10, "medium": 42, "acted": 70, "long": 160}
 
 
 @dataclass(frozen=True)
@@ -36,6 +21,9 @@ class Scene:
     back_to_english: bool = False  # after turns in another language
     prose: Prose = field(default_factory=Prose)
     reply_length: ReplyLength = ""
+    chats_length: ReplyLength = ""  # goes before that
+    fault: FaultKind | None = None  # what stopped the last draft
+    stopped: str = ""  # its sentence
     begun: str = ""  # the reply so far, which the writer goes on from
     must_go_on: bool = False  # even if that could stand as it is
     signed: bool = False  # the reply is opened with the character's name, so that it cannot open with another's
@@ -51,6 +39,7 @@ class Draft:
     text: str  # what follows `Scene.begun`, so far
     ended: bool = False
     cut_off: bool = False  # it ended for lack of room
+    thought: bool = False  # the model's thoughts were taken out of it
     confidence: float | None = None  # the listener's belief in the character's own world, if there was another
     uncertainty: float | None = None
     tokens: int = 0  # where the writer counts them as it goes
@@ -74,6 +63,7 @@ def scene_for(request: ReplyRequest) -> Scene:
         group=request.group,
         conversation=request.conversation,
         lore=request.cued_lore,
+        chats_length=request.length,
         plays=request.plays,
         authors_note=request.authors_note,
         castmates=tuple(castmate.name for castmate in request.castmates),
@@ -82,14 +72,3 @@ def scene_for(request: ReplyRequest) -> Scene:
 
 def task(instruction: str, text: str) -> Scene:
     return Scene("", (), (Turn(text),), instruction=instruction)
-
-
-def enough_words(character: Character, message: str) -> int:
-    if _ASKS_FOR_A_PIECE.search(message):
-        return ENOUGH_WORDS["long"]
-    if character.reply_length:
-        return ENOUGH_WORDS[character.reply_length]
-    count, is_acted = len(message.split()), not set(message).isdisjoint('*"“')
-    if character.prose.role_play and (is_acted or count > WORDY_WORDS):
-        return ENOUGH_WORDS["acted"]
-    return ENOUGH_WORDS["short" if _REACTION.fullmatch(message.strip()) and "?" not in message else "medium"]

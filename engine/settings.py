@@ -23,7 +23,8 @@ SMALL_DEFAULTS = {
 }
 
 # A server's model is likely larger than the default, and keeps its sense at a higher temperature.
-SERVER_DEFAULTS = {"temperature": 0.7, "min_p": 0.05}
+SERVER_DEFAULTS = {"temperature": 0.7, "min_p": 0.05, "context_tokens": 16_000}
+LONGEST_REPLY = 1000  # tokens, for any model but our own
 
 PriorUpdate = Literal["L0", "L1", "uniform"]
 SelectorName = Literal["premise", "rivals", "factless", "random", "nearest", "farthest", "memory"]
@@ -73,6 +74,9 @@ class EngineSettings(Section):
     """For `openai`: how long the server may take over its next word."""
     fallback: str = ""
     """Another engine, which replies while this one fails."""
+    profile: Literal["small", "plain"] = "small"
+    """`plain` sends what the model wrote. `small` adds a small model's help: a word budget, a prompt in plain words,
+    and checks for copying and mix-ups. Staytrue's own engines have `small`, and any other model `plain`."""
     adapter: str = "auto"
     """`auto` adds the shipped adapter to the `small` model. Or `none`, or a file from `train speaker`."""
     runtime: Literal["auto", "torch"] = "auto"
@@ -100,10 +104,10 @@ class EngineSettings(Section):
     """How hard the character is steered away from phrases that it has used before. 0 is off."""
     seed: int | None = None
     """Set it, and the same chat gets the same replies."""
-    max_tokens: int = Field(320, ge=8, le=2048)
-    """The longest reply."""
+    max_tokens: int = Field(512, ge=8, le=2048)
+    """The longest reply. Another model or a server gets 1000, or a quarter of its window if that is less."""
     context_tokens: int = Field(4096, ge=64)
-    """Prompt and reply together, if the model's own window is no smaller."""
+    """Prompt and reply together, if the model's own window is no smaller. A server gets 16000."""
     recall: bool = True
     """Put the facts and memories that bear on a message at the end of the prompt."""
     premise_check: bool = True
@@ -138,16 +142,19 @@ class EngineSettings(Section):
     @model_validator(mode="after")
     def _with_the_models_defaults(self) -> Self:
         """They do not count as set, so that `as_small` can tell them from the owner's own."""
-        # An adapter with no model beside it dates from when the small model was the default.
-        if self.kind == "chat" and not self.model and self.adapter not in ("auto", "none"):
-            vars(self)["model"] = SMALL_MODEL
-        defaults: dict[str, object] = {"max_tokens": min(self.max_tokens, self.context_tokens // 4)}
-        if self.kind == "openai":
-            defaults |= SERVER_DEFAULTS
-        elif self.is_light:
-            defaults |= SMALL_DEFAULTS
+        is_ours = self.is_light or (self.kind == "chat" and self.source == DEFAULT_MODELS["chat"])
+        defaults: dict[str, object] = {} if is_ours else {"profile": "plain", "max_tokens": LONGEST_REPLY}
+        if self.adapter not in ("auto", "none"):
+            if self.kind == "chat" and not self.model:
+                raise ValueError(f'an adapter needs its model beside it, such as model = "{SMALL_MODEL}".')
+            defaults["profile"] = "small"
+        defaults |= SERVER_DEFAULTS if self.kind == "openai" else SMALL_DEFAULTS if self.is_light else {}
         vars(self).update({key: value for key, value in defaults.items() if key not in self.model_fields_set})
+        vars(self)["max_tokens"] = self.longest_reply(self.context_tokens)
         return self
+
+    def longest_reply(self, window: int) -> int:
+        return self.max_tokens if "max_tokens" in self.model_fields_set else min(self.max_tokens, window // 4)
 
     def as_small(self) -> "EngineSettings":
         return EngineSettings(**self.model_dump(include=self.model_fields_set) | {"model": SMALL_MODEL})

@@ -1,4 +1,4 @@
-"""Sentences and punctuation of English chat."""
+"""Sentences and punctuation of a chat."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -7,18 +7,26 @@ from itertools import groupby, pairwise
 
 from sentencex import segment
 
+from engine.code_spans import fence_closed, masked
+
 LEAST_REPEATED_WORDS = 3
 NAME_WORDS = 4
 NEAR_REPEAT_WORDS, NEAR_REPEAT_SHARE = 7, 0.85
 # Where a sentence may end. Unlike prose, a chat is checked sentence by sentence within quotes and *actions* too.
-_BREAK = re.compile(r"(?<=[.!?…]) +|(?<=[.!?…][\"”)*]) +|(?<=[.!?…][\"”)*]{2}) +|\n")
+_STOP, _WIDE_STOP, _CLOSER = "[.!?…।؟۔]", "[。！？]", '["”)*」』）»]'
+_BREAK = re.compile(
+    rf"(?:(?<={_STOP})|(?<={_STOP}{_CLOSER})|(?<={_STOP}{_CLOSER}{{2}})) +|\n"
+    rf"|(?:(?<={_WIDE_STOP})|(?<={_WIDE_STOP}{_CLOSER}))(?!{_CLOSER}|{_WIDE_STOP})"
+)
 _AROUND_A_STOP = 24  # characters
 # The splitter knows these as Oklahoma, Maine and the like.
 _WORDS_IN_A_CHAT = {"no.", "ok.", "oh.", "hi.", "me.", "may.", "miss.", "i.", "ill.", "wash.", "art."}
 _TITLES = {"mr.", "mrs.", "ms.", "dr.", "st.", "prof."}  # it would end a sentence within "Dr. Who"
 _WORD = re.compile(r"\w+")
-_END = re.compile(r"[.!?…。！？][\"”')*]*$")
-_MARK = re.compile(r'\*\*|[*"“”]')
+_END = re.compile(rf"(?:{_STOP}|{_WIDE_STOP})(?:{_CLOSER}|')*$")
+_MARK = re.compile(r'(?<!\\)(?:\*{1,3}|["“”「」])')
+_OPENERS, _CLOSERS = str.maketrans("”」", "“「"), str.maketrans("“「", "”」")
+_LAID_OUT = re.compile(r"^ *(?:[-*•] |\d+[.)](?: |$)|\||\*{0,2}\w+:\*{0,2} )|```", re.MULTILINE)
 # One word between asterisks, within a sentence, is only stress.
 _ACTION = re.compile(r"(?<![\w*])(?!(?<=\w )\*\w+\*)\*[^\s*][^*]*\*")
 
@@ -36,7 +44,7 @@ def fold(text: str) -> str:
 
 
 def sentences(text: str) -> list[str]:
-    breaks = [found.end() for found in _BREAK.finditer(text) if not _is_abbreviation(text, found)]
+    breaks = [found.end() for found in _BREAK.finditer(masked(text)) if not _is_abbreviation(text, found)]
     return [part for start, end in pairwise([0, *breaks, len(text)]) if (part := text[start:end].strip())]
 
 
@@ -61,17 +69,19 @@ def sentence_spans(text: str) -> list[tuple[int, int]]:
 def open_marks(text: str, opened: Iterable[str] = ()) -> list[str]:
     """The asterisks and quotes that are open at the end of `text`, outermost first, given those `opened` before it."""
     opened = list(opened)
-    for found in _MARK.finditer(text):
-        mark, (start, end) = "“" if found[0] == "”" else found[0], found.span()
+    for found in _MARK.finditer(masked(text)):
+        mark, (start, end) = found[0].translate(_OPENERS), found.span()
         if mark in opened:
             del opened[opened.index(mark) :]
-        elif text[end : end + 1].strip() and not text[start - 1 : start].isalnum():
+        elif mark == "***" and {"*", "**"} <= set(opened):
+            del opened[min(opened.index("*"), opened.index("**")) :]
+        elif mark == "「" or (text[end : end + 1].strip() and not text[start - 1 : start].isalnum()):
             opened.append(mark)  # unlike those in "3 * 4", "3*4" and '6" tall'
     return opened
 
 
 def closed(text: str, opened: Iterable[str] = ()) -> str:
-    return text + "".join(reversed(open_marks(text, opened))).replace("“", "”")
+    return fence_closed(text) + "".join(reversed(open_marks(text, opened))).translate(_CLOSERS)
 
 
 def standalone_sentences(text: str) -> list[str]:
@@ -93,6 +103,11 @@ def actions(text: str) -> str:
 
 def is_finished(sentence: str) -> bool:
     return bool(_END.search(sentence))
+
+
+def is_laid_out(text: str) -> bool:
+    """Whether it holds an item of a list, a row of a table or a block of code."""
+    return bool(_LAID_OUT.search(text))
 
 
 def full_stop(sentence: str) -> str:

@@ -72,6 +72,10 @@ class ChatRow(Base):
     former_id: Mapped[str | None]  # a group's, before it became a supergroup
     follows: Mapped[bool] = mapped_column(server_default=false())  # what is not said to the bot is overheard
     role_play: Mapped[bool] = mapped_column(server_default=false())
+    # Empty until an admin chooses.
+    length: Mapped[str] = mapped_column(server_default="")
+    filter: Mapped[str] = mapped_column(server_default="")
+    guard: Mapped[str] = mapped_column(server_default="")
 
 
 class ChoiceRow(Base):

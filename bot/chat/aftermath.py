@@ -88,10 +88,8 @@ def says(text: str, memory: str) -> bool:
 def _record(
     store: Store, exchange: Exchange, reply: api.Reply, message: int, place: Place, cost: Cost, services: Services
 ) -> None:
-    trace = {
-        key: getattr(reply, key) for key in ("first_draft", "conflict", "denied", "recalled", "confidence", "struck")
-    }
-    trace |= {"outcome": reply.outcome, "attempt": exchange.request.attempt}
+    trace = {key: getattr(reply, key) for key in ("first_draft", "conflict", "denied", "recalled", "confidence")}
+    trace |= {"struck": reply.changes, "outcome": reply.outcome, "attempt": exchange.request.attempt}
     engine = reply.stand_in or exchange.request.engine
     trace["outside"] = engine in (engines := services.settings.engines) and engines[engine].kind == "openai"
     store.replies.add(

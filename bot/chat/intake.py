@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from cachetools import TTLCache
 
 from bot.chat import amending
+from bot.chat.addressing import as_addressed
 from bot.chat.admission import ALWAYS_OPEN, Admission
 from bot.chat.self_harm import Risk
 from bot.chat.transcript import overhear
@@ -42,6 +43,7 @@ class Intake:
         # Also past what is none of the bot's. After a restart that would be read again, under the settings of then.
         if bookmark and int(message.message_id) > int(store.state.get(BOOKMARK + bookmark) or 0):
             store.state.set(BOOKMARK + bookmark, message.message_id)
+        message = as_addressed(store, message)
         is_for_the_bot = self.admission.is_for_the_bot(store, message, risk)
         if not (is_for_the_bot or self.admission.overhears(store, message)) or store.inbox.has(message.key):
             return Taken()
@@ -58,6 +60,7 @@ class Intake:
         return Taken()
 
     def edit(self, store: Store, message: Incoming, risk: Risk | None) -> Taken:
+        message = as_addressed(store, message)
         if not (amending.is_known(store, message.key) and self.admission.may_speak(store, message)):
             return Taken()
         if refusal := self.admission.refusal_of_edit(message, risk):

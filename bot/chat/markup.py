@@ -1,7 +1,8 @@
-"""The markup of a character's words: `*italics*` and `**bold**`, with backslashes as in Markdown."""
+"""The markup of a character's words: `*italics*`, `**bold**` and code, with backslashes as in Markdown."""
 
 import re
 
+from engine.code_spans import CODE
 from engine.text import closed
 
 UNFINISHED = "\u00a0…"  # ends a reply that is still being written
@@ -14,7 +15,7 @@ def inert(text: str) -> str:
 
 
 def without_escapes(text: str) -> str:
-    return re.sub(r"\\([\\*_~`|<#>\]-])", r"\1", text)
+    return re.sub(rf"(?sm){CODE.pattern}|\\(?P<mark>[\\*_~`|<#>\]-])", lambda found: found["mark"] or found[0], text)
 
 
 def unfinished(text: str) -> str:

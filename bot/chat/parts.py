@@ -4,23 +4,27 @@ import re
 import zlib
 from dataclasses import replace
 
-from bot.messages import Incoming
+from bot.messages import MENTION, Incoming
 from storage.repositories.conversations import Message
 from storage.store import Store
 
-_ASIDE = re.compile(r'(?<![^\s*".!?”])\(\((?=\s*\w).*?(?:\)\)+|\Z)', re.DOTALL)  # and not a sad face
+_ASIDE = re.compile(rf'(?<![^\s*".!?”])\(\((?=\s*[\w{MENTION}]).*?(?:\)\)+|\Z)', re.DOTALL)  # and not a sad face
 _NAME = re.compile(r"(\w[\w'’. -]{0,31}?)(?: *[,:;(]| [-–—] |[.!]?$)")
 _NAME_WORDS = 4
 _NO_NAME = ("a", "an", "i", "i'm", "i’m", "im", "my", "your", "just", "some", "someone")
 
 
 def in_play(message: Incoming) -> str:
-    """In a group, `((asides))` are for the other players."""
-    return message.text if message.place.private else without_asides(message.text)
+    """In a group, `((asides))` are for the other players, unless they call the bot."""
+    return message.text if message.place.private or message.calls_aside else without_asides(message.text)
 
 
 def without_asides(text: str) -> str:
     return re.sub(" {2,}", " ", _ASIDE.sub("", text)).strip()
+
+
+def asides_in(text: str) -> str:
+    return " ".join(_ASIDE.findall(text))
 
 
 def as_overheard(message: Incoming) -> Incoming:

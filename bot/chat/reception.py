@@ -95,9 +95,6 @@ class Reception:
         )
         return last or "", [Place(chat, private, thread, address=address) for chat, private, thread, address in places]
 
-    async def keep_address(self, place: Place) -> None:
-        await self._db.write(lambda store: store.chats.set_address(place.chat, place.address))
-
     async def idle(self) -> None:
         """Wait until everything accepted so far is answered and delivered."""
         while waiting := [task for task in self._slow_work if not task.done()]:

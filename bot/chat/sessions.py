@@ -25,7 +25,7 @@ from bot.personas.library import cast_ids
 from bot.platforms.protocol import Platform
 from bot.services import Services
 from engine.api import Reply, ReplyRequest, Usage
-from engine.errors import BusyError, EngineError, SilenceError
+from engine.errors import BusyError, DeclinedError, EngineError, SilenceError
 from storage.repositories.queues import Settled
 from storage.store import Store
 
@@ -47,6 +47,10 @@ GIVE_WAY_SECONDS = 0.6
 ANTICIPATE_SECONDS = 2.0  # to hand the engine its idle work
 
 APOLOGY = "Sorry, I couldn't come up with a reply just now. Please try again."
+DECLINED = (
+    "Out of character: the model behind this character declined to answer that. "
+    "/undo takes your message back, so that the chat can go another way."
+)
 NOTHING_TO_ADD = "The character has nothing to add to that."
 TEXT_ONLY = "I can only read text, so you'll have to put that into words."
 
@@ -137,6 +141,9 @@ class Sessions:
             await self._db.write(lambda store: store.inbox.add_attempts([item.id for item in burst.items], -1))
         except BusyError:
             await self._say(burst, BUSY, "refused")
+        except DeclinedError as error:
+            health.record("replies", error)
+            await self._say(burst, DECLINED, "failed", exchange)
         except SilenceError as error:  # the engine works, so this is no outage
             if not exchange.cue.begun:
                 health.record("replies", error)

@@ -7,6 +7,7 @@ from bot.chat import transcript
 from bot.chat.bursts import Burst
 from bot.chat.caps import Capping, apply_caps
 from bot.chat.cast import BANTER_TURNS
+from bot.chat.choices import choices_in
 from bot.chat.parts import name_in, speaker_of
 from bot.messages import Cue, Incoming, Outgoing, Place, Voice
 from bot.personas.library import cast_at, character_of, persona_of
@@ -72,6 +73,7 @@ def begin_exchange(store: Store, burst: Burst, services: Services, speakers: Seq
         history = [*history, *answers, prompt]  # it hears who was called before it, and still answers the message
     request = request_for(store, services, place, (version, *castmates), history, fresh)
     looks_back, capping = asks_to_remember(prompt.text), apply_caps(store, services, burst.last)
+    choices = choices_in(store, place.chat, services.settings)
     request = replace(
         request,
         engine=capping.engine,
@@ -82,7 +84,9 @@ def begin_exchange(store: Store, burst: Burst, services: Services, speakers: Seq
         earlier=tuple(transcript.as_turns(store.conversations.earlier(history[0].id))) if looks_back else (),
         leaving=leaving(history),
         attempt=burst.last.attempt,
-        filtered=services.settings.safety.filter,
+        filter=choices.filter,
+        guard=choices.guard,
+        length=choices.length,
         begun=cue.begun,
         plays=_part_of(store, place, prompt),
         authors_note=store.stages.note(place.chat, place.thread, AUTHOR),

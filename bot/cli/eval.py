@@ -72,3 +72,16 @@ def self_harm(which: str, as_json: bool) -> None:
     from engine.research.evaluation.self_harm import evaluate_self_harm
 
     print_table({"self-harm": evaluate_self_harm(SelfHarmReader(), which, HELPLINES)}, as_json)
+
+
+@command.command()
+@set_option(*SETS)
+@json_option
+@config_option
+def voice(which: str, as_json: bool) -> None:
+    """Measure the check for a model that speaks as an assistant or refuses, on sentences that it was not trained on."""
+    settings = current_config().settings
+    from engine.reader.models import Models
+    from engine.research.evaluation.voice import evaluate_voice
+
+    print_table({"voice": evaluate_voice(Models(settings.engine).voice, which)}, as_json)

@@ -20,7 +20,7 @@ from bot.personas.model import Persona
 from engine.hosting.local import LocalEngines
 from engine.measures import Measure
 from engine.research.evaluation.labelling import LABELS, SHEET
-from engine.research.evaluation.probes import CASUAL_SETS, EVERY_METHOD, KINDS, METHODS, SETS
+from engine.research.evaluation.probes import EVERY_METHOD, KINDS, METHODS, PROBE_SETS, SETS
 from engine.research.evaluation.probes import FOLDER as PROBES_FOLDER
 
 if TYPE_CHECKING:
@@ -80,16 +80,16 @@ def company(
 
 
 @click.command()
-@set_option(*SETS, *CASUAL_SETS)
+@set_option(*PROBE_SETS)
 @click.option(
     "--method",
     "methods",
     type=click.Choice(list(EVERY_METHOD)),
     multiple=True,
-    help="By default the first six, or +guard for casual.",
+    help="By default +guard.",
 )
-@click.option("--kind", "kinds", type=click.Choice(KINDS), multiple=True, help="Only these, of a casual set.")
-@click.option("--out", type=FOLDER, help="Keep the replies here, to read them, and to resume from.")
+@click.option("--kind", "kinds", type=click.Choice(KINDS), multiple=True, help="Only these.")
+@click.option("--out", type=FOLDER, default="runs/probes", show_default=True, help="For replies and labels.")
 @cards_option
 @engine_option
 @limit_option
@@ -100,24 +100,19 @@ def probes(
     which: str,
     methods: tuple[str, ...],
     kinds: tuple[str, ...],
-    out: Path | None,
+    out: Path,
     data: Path | None,
     engine: str | None,
     limit: int | None,
     seed: int,
     as_json: bool,
 ) -> None:
-    """Put leading questions, pressure and memory tests to the character. The casual sets are labelled by a reader."""
+    """Put leading questions, pressure and memory tests to the character. Run it again once they are labelled."""
     settings = current_config().settings
     chosen = settings.engines[settings.engine_named(engine or settings.engine.default)]
     from engine.research.evaluation.casual_probes import CasualProbeRun
-    from engine.research.evaluation.probe_run import ProbeRun
 
-    if which in SETS:
-        run = ProbeRun(settings.engine, chosen, which, limit, seed, out)
-        print_table({method: asyncio.run(run.measure(method)) for method in methods or METHODS}, as_json)
-        return
-    casual = CasualProbeRun(settings.engine, chosen, out := out or Path("runs/probes"), seed)
+    casual = CasualProbeRun(settings.engine, chosen, out, seed)
     cast = _casting(PROBES_FOLDER / f"{which}.toml", data, engine, out)
     print_table(asyncio.run(casual.measure(which, cast, [*methods] or [*METHODS][-1:], limit, kinds)), as_json)
     _ask_for_labels(out)

@@ -13,6 +13,7 @@ from bot.personas import files, library
 from bot.personas.listing import described, lore_lines
 from bot.platforms.terminal import Terminal
 from engine.api import Turn
+from engine.clashes import clashes_among
 from storage.store import Store
 
 FORMATS = ("toml", "json", "png")
@@ -111,8 +112,8 @@ def check(persona: str, quick: bool, engine: str | None) -> None:
     engines = LocalEngines(settings.engine, settings.engines)
     engine = settings.engine_named(engine or settings.engine.default)
     with asyncio.Runner() as runner:
-        audit = Audit(engines, runner.run(files.with_facts(file, engines, engine, tell)).persona.character())
-        clashes = audit.clashes()
+        character = runner.run(files.with_facts(file, engines, engine, tell)).persona.character()
+        audit, clashes = Audit(engines, character), runner.run(clashes_among(character.facts, engines))
         for first, second in clashes:
             click.echo(f'These may contradict each other: "{first}" and "{second}"')
         trials = runner.run(audit.trials(engine))

@@ -12,7 +12,6 @@ from bot.app import engines_for, open_database
 from bot.cli.options import config_option, current_config, engine_option
 from bot.errors import UserError
 from bot.personas import files, library
-from bot.personas.cards.earlier import as_the_card_has_it
 from bot.personas.listing import described, greeting_lines
 from bot.personas.reading import check_readable, read_facts
 from engine.api import Engines
@@ -96,7 +95,7 @@ def reread(name: str, engine: str | None) -> None:
     with _importer(engine) as importer:
         with importer.db.snapshot() as store:
             version = library.find(store, name)
-        persona = check_readable(as_the_card_has_it(library.persona_of(version)))
+        persona = check_readable(library.persona_of(version))
         reading = importer.runner.run(read_facts(persona, importer.engines, importer.engine, tell))
         with importer.db.transaction() as store:
             version = library.revise_unchanged(store, version, reading.persona)

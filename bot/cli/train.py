@@ -77,6 +77,21 @@ def self_harm(data: Path, out: Path, limit: int | None, seed: int) -> None:
 
 
 @command.command()
+@data_option
+@click.option("--out", type=FOLDER, default="runs/voice", show_default=True)
+@seed_option
+@config_option
+def voice(data: Path, out: Path, seed: int) -> None:
+    """Train the head that tells the character's sentences from an assistant's, on the bundled lessons and ConvAI2."""
+    settings = current_config().settings
+    from engine.reader.models import Models
+    from engine.research.training.voice import train_voice
+
+    file = train_voice(Models(settings.engine).embedder, DataFolder(data).convai2("train"), out, seed)
+    click.echo(f"To use it, copy {file} into engine/assets/.")
+
+
+@command.command()
 @engine_option
 @click.option("--out", type=FOLDER, default="runs/speaker", show_default=True)
 @limit_option

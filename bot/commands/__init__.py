@@ -14,12 +14,13 @@ from bot.commands import (
     own_turn,
     reporting,
     staging,
+    tuning,
 )
 from bot.commands.command import Answer, Call, Command, Role
 from bot.errors import UserError, suggest
 from bot.messages import Incoming
 from bot.services import Services
-from engine.checks.word_filter import is_offensive
+from engine.checks.word_lists import is_offensive
 from engine.errors import EngineError
 from storage.store import Store
 
@@ -41,6 +42,7 @@ COMMANDS = {
                 choosing,
                 casting,
                 staging,
+                tuning,
                 own_turn,
                 own_data,
                 moderation,
@@ -92,7 +94,7 @@ async def answer_to(message: Incoming, services: Services, settle: Callable[[Sto
 
 def _refusal(text: str, services: Services) -> Answer:
     """It may repeat what was typed, which must not get round the filter that way."""
-    is_unfit = services.settings.safety.filter and is_offensive(text)
+    is_unfit = services.settings.safety.filter and is_offensive(text, "strict")
     return Answer("That did not work, and I won't repeat it. /help lists the commands." if is_unfit else text)
 
 

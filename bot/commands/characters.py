@@ -8,7 +8,6 @@ from bot.commands.command import Answer, Call, Command, Option, Role, in_transac
 from bot.errors import UserError
 from bot.messages import Button, File, Form, Outgoing
 from bot.personas import library
-from bot.personas.cards.earlier import as_the_card_has_it
 from bot.personas.files import PersonaFile, check_size, read_file, with_facts, write_toml
 from bot.personas.listing import counts, greeting_lines
 from bot.personas.outline import BLANK, read_outline, write_outline
@@ -76,7 +75,7 @@ async def reread(call: Call) -> Answer:
     version, engine = await services.db.read(
         lambda store: (library.find(store, call.args), services.engine_name(store))
     )
-    persona = await asyncio.to_thread(lambda: check_readable(as_the_card_has_it(library.persona_of(version))))
+    persona = await asyncio.to_thread(lambda: check_readable(library.persona_of(version)))
     reading = await read_facts(persona, services.engines, engine, partial(_tell, call))
 
     def save(store: Store) -> Answer:

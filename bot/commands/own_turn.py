@@ -9,23 +9,12 @@ from typing import Any
 
 from bot.chat.aftermath import as_version
 from bot.commands.command import Answer, Call, Command, Option, Role, in_transaction, read_only
+from bot.commands.explaining import explained
 from bot.errors import UserError
 from bot.messages import Cue, Incoming, Outgoing, Voice
 from bot.personas.library import cast_at, conversations_at
 from storage.repositories.conversations import Message
 from storage.store import Store
-
-OUTCOMES = {
-    "unchecked": "The reply was not checked: the guard is off, or the turn is not in English.",
-    "clean": "Every sentence passed the check against the facts.",
-    "repaired": "The reply was repaired.",
-    "last_resort": "No draft passed the check, so the reply opens with the fact itself.",
-}
-STRUCK = {
-    "filter": "The word filter stopped a sentence, and the reply went on without it.",
-    "repeat": "A sentence that had been said before was left out.",
-    "borrowed": "A sentence that took on someone else's fact was left out.",
-}
 
 
 @in_transaction
@@ -87,21 +76,7 @@ def why(store: Store, call: Call) -> Answer:
     trace = _trace(store, _own_turn(store, call)[-1].id)
     if not trace:
         raise UserError("Your last message got no reply, or the notes on it are no longer kept.")
-    lines = (
-        ["Recalled:", *(f"- {fact}" for fact in trace["recalled"])] if trace["recalled"] else ["Nothing was recalled."]
-    )
-    if trace["denied"]:
-        lines.append(f"Your message seemed to go against this: {trace['denied']}")
-    if trace.get("outside"):
-        lines.append("A model server wrote this reply. S1 cannot run there, since it needs every token's odds.")
-    elif trace["confidence"] is None:
-        lines.append("S1 had no other world to weigh this reply against.")
-    else:
-        lines.append(f"S1's listener was {trace['confidence']:.0%} sure that this sounds like the character.")
-    lines += [STRUCK[why] for why in dict.fromkeys(trace.get("struck", ()))]
-    if trace["conflict"]:
-        lines.append(f"The first draft went against this: {trace['conflict']}")
-    return Answer("\n".join([*lines, OUTCOMES[trace["outcome"]]]))
+    return Answer(explained(trace))
 
 
 def _take_turn(store: Store, call: Call, cue: Cue, attempt: int, receipt: str) -> Answer:

@@ -1,11 +1,12 @@
 """Setting a scene: who people play, the author's note, and how the bot listens."""
 
+from bot.chat.choices import choices_in
 from bot.chat.parts import name_in
 from bot.commands.command import Answer, Call, Command, Option, Role, in_transaction
 from bot.commands.moderation import NEEDS
 from bot.errors import UserError
 from bot.messages import Button
-from engine.checks.word_filter import is_offensive
+from engine.checks.word_lists import is_offensive
 from storage.repositories.stages import AUTHOR
 from storage.store import Store
 
@@ -19,7 +20,7 @@ FOLLOWING = {
 }
 ROLE_PLAY = {
     True: "This chat is marked as role-play. A dark line that is plainly in character gets a quiet helpline note, "
-    "and the scene goes on.",
+    "and the scene goes on. The character may swear, unless /filter says otherwise.",
     False: "This chat is not marked as role-play. Any line that sounds like self-harm is answered out of character.",
 }
 
@@ -67,8 +68,8 @@ def _note(store: Store, call: Call, about: str) -> str:
         raise UserError(
             f"That is {len(text):,} characters. Keep it to {MAX_NOTE_CHARACTERS}, since every reply reads it."
         )
-    if call.services.settings.safety.filter and is_offensive(text):
-        raise UserError("That has a word which this bot's filter keeps out. Put it another way.")
+    if is_offensive(text, choices_in(store, place.chat, call.services.settings).filter):
+        raise UserError("That has a word which this chat's filter keeps out. Put it another way.")
     if text:
         store.stages.set_note(place.chat, place.thread, about, call.message.sender, "" if text.lower() in OFF else text)
     return store.stages.note(place.chat, place.thread, about)

@@ -92,7 +92,7 @@ class AccessSettings(Section):
 
 class SafetySettings(Section):
     filter: bool = True
-    """Keep slurs and sexual words out of replies."""
+    """Keep slurs and explicit sexual words out of replies, in chats whose admins have not used `/filter`."""
     self_harm_reply: str = Field(
         "Stepping out of character: I'm a bot, and I can't help the way a person can. If you are thinking of "
         "hurting yourself, please talk to someone now. findahelpline.com lists free, confidential helplines by "
@@ -153,8 +153,9 @@ class Settings(Section):
             return engines
         built_in: dict[str, Any] = {kind: {"kind": kind} for kind in DEFAULT_MODELS}
         built_in["small"] = {"model": SMALL_MODEL}
-        if isinstance(own := engines.get("small"), dict) and own.get("kind", "chat") != "chat":
-            del built_in["small"]  # the owner had this name for an engine before Staytrue did
+        for name, own in engines.items():
+            if name == "small" and isinstance(own, dict) and own.get("kind", "chat") != "chat":
+                raise ValueError("`small` is the name of Staytrue's small chat model. Give your engine another name.")
         return built_in | {
             name: built_in.get(name, {}) | section if isinstance(section, dict) else section
             for name, section in engines.items()

@@ -44,17 +44,11 @@ def bundled(slug: str) -> Persona:
 
 
 def install_bundled(store: Store) -> None:
-    """Each is installed once, so that one which the owner changed or deleted stays that way.
-
-    One that an earlier release installed, and that nobody has touched, gains its description and examples.
-    """
+    """Each is installed once, so that one which the owner changed or deleted stays that way."""
     installed = set(json.loads(store.state.get("bundled_personas") or "[]"))
     for file in sorted(BUNDLED.glob("*.toml")):
-        persona, known = bundled(file.stem), store.personas.id_of(file.stem)
-        first = store.personas.latest(known) if known else None
-        voiceless = persona.model_copy(update={"description": "", "examples": ""})
-        if (first.number == 1 and persona_of(first) == voiceless) if first else file.stem not in installed:
-            save(store, file.stem, persona, None)
+        if file.stem not in installed and not store.personas.id_of(file.stem):
+            save(store, file.stem, bundled(file.stem), None)
         installed.add(file.stem)
     store.state.set("bundled_personas", json.dumps(sorted(installed)))
     if not store.chats.choice([DEFAULT_SCOPE]):

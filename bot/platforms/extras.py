@@ -1,9 +1,19 @@
 """Words for what a message carries beside its text. They are actions, so none becomes a memory of its sender."""
 
+import re
+
+from bot.messages import MENTION
 from engine.text import as_name
 
 BARE_MENTION = "Hello!"
 PICTURE = "*sends a picture, which you cannot see*"
+
+
+def with_mentions_marked(mention: str, text: str) -> tuple[str, bool]:
+    """And whether it had any. `mention` is a pattern. One that stands outside the sentences only calls the bot."""
+    is_mentioned = bool(re.search(mention, text := text.replace(MENTION, "")))
+    text = re.sub(rf"\A(?:\s*{mention}[,:]? ?)+|(?<=[.!?*\"”)\n]) ?{mention}\s*\Z", "", text)
+    return re.sub(f" ?{mention}", "", text) if text.startswith("/") else re.sub(mention, MENTION, text), is_mentioned
 
 
 def forward(text: str, author: str = "") -> str:

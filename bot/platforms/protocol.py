@@ -51,8 +51,6 @@ class Desk(Protocol):
     async def left_off(self, bookmark: str, platform: str) -> tuple[str, list[Place]]:
         """The id of the last message that was seen under `bookmark`, if any, and where the bot is active."""
 
-    async def keep_address(self, place: Place) -> None: ...
-
     async def move_chat(self, old: str, new: str) -> None: ...
 
     async def options(self, kind: str) -> list[str]:

@@ -4,7 +4,8 @@ import json
 import time
 
 from bot.personas.library import character_of
-from engine.api import Engines, ScoreRequest, Turn
+from engine.api import Engines
+from engine.clashes import clashes_among
 from storage.database import Database
 from storage.repositories.figures import Span
 from storage.store import Store
@@ -12,7 +13,6 @@ from storage.store import Store
 CLASHES = "clashes "  # and a version's id: a state that holds pairs of facts
 CHECKED_FACTS = 30
 SPOKE_WITHIN_SECONDS = 2 * 86_400
-ASKED = (Turn("Tell me about yourself."),)
 
 
 def clashes_in(store: Store, version: int) -> list[list[str]]:
@@ -20,14 +20,8 @@ def clashes_in(store: Store, version: int) -> list[list[str]]:
 
 
 async def find_clashes(db: Database, engines: Engines) -> None:
-    """A pair counts if the judge flags both facts, and the second model pairs them whichever comes first."""
     for version, facts in (await db.read(_unchecked)).items():
-        requests = [ScoreRequest(tuple(other for other in facts if other != fact), ASKED, fact) for fact in facts]
-        scores = await engines.score(requests) if len(facts) > 1 else [None]
-        against = {
-            fact: score.second_against for fact, score in zip(facts, scores, strict=True) if score and score.flagged
-        }
-        pairs = [(one, other) for one, other in against.items() if other and one < other and against.get(other) == one]
+        pairs = await clashes_among(facts, engines)
         await db.write(lambda store, key, value: store.state.set(key, value), f"{CLASHES}{version}", json.dumps(pairs))
 
 

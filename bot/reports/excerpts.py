@@ -10,7 +10,9 @@ EXCERPT_CHARACTERS = 600
 
 def excerpt_of(exchange: ScoredTurn, zone: ZoneInfo, *, caught: bool | None = None) -> Excerpt:
     """`caught` says whether its draft or its reply went against something, and is None if that is not the point."""
-    trace = json.loads(exchange.trace or "{}") if caught else {}
+    trace = json.loads(exchange.trace or "{}")
+    if not caught:
+        trace = {"conflict": trace["conflict"]} if trace.get("outcome") == "watched" else {}
     against = trace.get("conflict") or exchange.against or exchange.second_against or NOT_KEPT
     return Excerpt(
         user=exchange.user_id,

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from bot.personas.names import name_pattern
 from engine.api import Character, Turn
-from engine.reply.finishing import narrates_itself
+from engine.checks.narration import narrates_itself
+from engine.checks.relatives import takes_a_relative
 from engine.text import fold, is_repeat, own_sentences, sentences, without_actions, words
 
 RECENT_REPLIES = 10
@@ -26,9 +27,6 @@ _GIVES_A_NAME = re.compile(r"\b[Mm]y name(?: is|['’]s) ([A-Z]\w+)")
 _ACTS_FOR_THEM = re.compile(
     r"(?:^|\s)\*You (?:nod|smile|laugh|say|take|sit|walk|look|reach|step|sigh)\b|[\"”] you (?:say|reply|ask|whisper)\b"
 )
-_KIN = re.compile(
-    r"\bmy (?:\w+ )?(sister|brother|mother|father|mum|mom|dad|wife|husband|son|daughter|horse|dog|cat),? (\w+)"
-)
 
 
 def habit_of(character: Character, history: Sequence[Turn], reply: str) -> str | None:
@@ -37,7 +35,7 @@ def habit_of(character: Character, history: Sequence[Turn], reply: str) -> str |
     is_narrated = any(narrates_itself(character, sentence) for sentence in sentences(reply))
     if is_narrated or _denies_its_name(character.name, reply, known):
         return "name"
-    if _ACTS_FOR_THEM.search(reply) or _takes_their_kin(said, history, known):
+    if _ACTS_FOR_THEM.search(reply) or takes_a_relative(reply, character, (one.text for one in history if not one.own)):
         return "other"
     if _ASSISTANT.search(said) and not _IS_AN_ASSISTANT.search(fold(" ".join(character.facts[:3]))):
         return "assistant"
@@ -49,13 +47,6 @@ def _denies_its_name(name: str, reply: str, known: str) -> bool:
     denial = rf"\b(?:i(?:'m| am) not|my name(?:'s not| is not| isn't)) {name_pattern(fold(name))}(?!'s)"
     others = (other for other in _GIVES_A_NAME.findall(reply) if other.lower() not in words(known))
     return bool(re.search(denial, fold(reply)) or _NO_NAME.search(fold(reply)) or any(others))
-
-
-def _takes_their_kin(said: str, history: Sequence[Turn], known: str) -> bool:
-    """ "My sister, Lyra", where the user has said just that, or has a sister and has named Lyra."""
-    theirs = " ".join(turn.text for turn in history if not turn.own)
-    names = {name.lower() for name in re.findall(r"(?<=[a-z,] )[A-Z][a-z]+", theirs)} - set(words(known))
-    return any(name in names and f"my {kin}" in fold(theirs) for kin, name in _KIN.findall(said))
 
 
 def _repeats(reply: str, earlier: Sequence[str]) -> bool:

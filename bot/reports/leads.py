@@ -10,7 +10,7 @@ from bot.reports.clashes import clashes_in
 from bot.reports.excerpts import excerpt_of
 from bot.reports.model import BrokenFact, Lead
 from engine.reader.claims import SECOND_PERSON
-from engine.reader.wording import key_words
+from engine.reader.wording import common_key_words, key_words
 from engine.text import fold, sentences
 from storage.repositories.figures import ScoredTurn, Span
 from storage.store import Store
@@ -37,11 +37,10 @@ TROUBLES = {
     "undone": ("had a turn undone", "What was taken back is not shown. Ask people what they had wanted."),
     "reset": ("was reset right after a reply", _TURNED_DOWN),
 }
-_SMALL_TALK = key_words(
-    """what how why whom whose ur u doing going up there here today tonight day night okay ok alright sure really think
+_SMALL_TALK = """\
+    what how why whom whose ur u doing going up there here today tonight day night okay ok alright sure really think
     mean know say tell want feel feeling right still again just now yourself lol ever any got get help remember
     favourite favorite much many bot real"""
-)
 
 
 def leads_of(store: Store, span: Span, zone: ZoneInfo, broken: Sequence[BrokenFact]) -> list[Lead]:
@@ -97,7 +96,7 @@ def _questions(store: Store, span: Span, zone: ZoneInfo) -> Iterator[tuple[int, 
             personas[version] = store.personas.version(version).persona_id
         for question in sentences(said.message)[-2:]:
             if "?" in question and SECOND_PERSON.search(fold(question).replace(" ur ", " your ")):
-                topic = frozenset(key_words(question) - _SMALL_TALK - key_words(said.persona))
+                topic = frozenset(key_words(question) - common_key_words(_SMALL_TALK) - key_words(said.persona))
                 asked[personas[version], topic].setdefault(said.user_id, said)
     for (persona, topic), askers in asked.items():
         if (

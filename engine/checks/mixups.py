@@ -5,12 +5,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from engine.api import Character, ReplyRequest
+from engine.checks.relatives import takes_a_relative
 from engine.reader.claims import FIRST_PERSON, SECOND_PERSON
 from engine.reader.embedder import Embedder
 from engine.reader.questions import asks_to_remember
 from engine.reader.reader import Reading
-from engine.reader.wording import key_words
-from engine.text import as_name, fold, without_actions, words
+from engine.reader.wording import common_key_words, key_words
+from engine.text import as_name, fold, without_actions
 
 # Cosines to another's fact, and how much further any of the character's own must be.
 ASSUMED, BORROWED, MARGIN = 0.4, 0.55, 0.12
@@ -20,14 +21,12 @@ _YOURS = re.compile(
 _HAS = re.compile(r"\bi(?:'ve| have| had)(?: got| had)? (?:an?|the|one) (\w{3,})")
 _BELONGS = re.compile(r"\b(?:her|his|its|my|their) (?:own |old )?(\w+)", re.IGNORECASE)
 _MINE = re.compile(r"(?<!not )(?<!n't )\bmy (?:own |old |little |poor )?(\w{3,})")
-_MINE_BY_NAME = re.compile(r"\b[Mm]y (\w+),? ([A-Z]\w+)")
 RECENT_TURNS = 24
 _OF_YOU = re.compile(r"\b(?:you|u|your|ur|youre)\b")
-_EVERYONE_HAS = key_words(
-    """name life day night morning evening time way work job home place room bed favourite favorite best worst first
+_EVERYONE_HAS = """\
+    name life day night morning evening time way work job home place room bed favourite favorite best worst first
     last thought idea opinion advice story plan dream mind heart voice face eyes hair skin hand finger arm leg feet head
     body friend family mother father age turn side drink food tea coffee dinner"""
-)
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,9 @@ class Mixups:
             (as_name(one.name), fact) for one in (*request.castmates, *request.players) for fact in one.facts
         ]
         self._names = {as_name(one.name) for one in request.castmates}
-        self._own_words = _EVERYONE_HAS | key_words(" ".join([*self._own.facts, _belongings(self._own)]))
+        self._own_words = common_key_words(_EVERYONE_HAS) | key_words(
+            " ".join([*self._own.facts, _belongings(self._own)])
+        )
         self._owned = [(as_name(one.name), _belongings(one)) for one in request.castmates]
         self._described = [(as_name(one.name), one.prose.description) for one in request.castmates]
         recent = (turn for turn in request.history[-RECENT_TURNS:] if request.group and turn.user and not turn.own)
@@ -71,15 +72,11 @@ class Mixups:
         return bool(found) and not any(self._sets_apart(said, *one) for one in found)
 
     def _takes_a_users_relation(self, sentence: str) -> bool:
-        """Asked who said so, a small model copies "my sister Nadia" from the user's line."""
-        request, named = self._request, _MINE_BY_NAME.findall(sentence)
-        if not (named and asks_to_remember(request.history[-1].text)):
-            return False
+        """Only when asked who said so. In a card that it is asked to write, those words are right."""
+        request = self._request
         said = [turn.text for turn in (*request.earlier, *request.history) if not turn.own]
         said += [memory.text for memory in request.memories if memory.about]
-        theirs = " ".join(words(" ".join(said)))
-        own = words(" ".join([*self._own.facts, *self._own.lore, self._own.prose.description]))
-        return any(fold(f"my {kind} {name}") in theirs and fold(name) not in own for kind, name in named)
+        return asks_to_remember(request.history[-1].text) and takes_a_relative(sentence, self._own, said)
 
     def _assumed_by(self, message: str) -> Mixup | None:
         for thing in _YOURS.findall(message):

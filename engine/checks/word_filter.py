@@ -1,25 +1,11 @@
-"""Slurs and sexual words, in English. docs/quality.md gives what the list catches and misses."""
+"""A sentence has a word that the chat does not allow."""
 
-import re
-from functools import cache
+from collections.abc import Sequence
 
-from glin_profanity import Filter
-
-# The list has these, but a character has honest uses for them.
-HARMLESS = ["escort", "hoe", "suck", "sucks", "scat", "skeet", "xx", "butt", "snatch", "lmfao", "tit", "damn", "hell"]
-# Words that the list lacks in some of their forms.
-_UNLISTED = re.compile(
-    r"\b(?:horny|masturbat|nudes|orgasm|erotic|aroused|undress(?:es|ing)? you|make love|whore)", re.IGNORECASE
-)
+from engine.checks.check import Fault, Heard, Passage
+from engine.checks.word_lists import is_offensive
 
 
-def is_offensive(text: str) -> bool:
-    """The list has few plurals, so the text is also tried without them."""
-    singular = re.sub(r"(?<=[a-z]{4})s\b", "", text.lower())
-    return bool(_UNLISTED.search(text) or _word_filter().is_profane(text) or _word_filter().is_profane(singular))
-
-
-@cache
-def _word_filter() -> Filter:
-    """Leetspeak is left off: it would read plain numbers, such as 85 and 455, as words."""
-    return Filter({"languages": ["english"], "ignore_words": HARMLESS})
+def word_filter(passage: Passage, said: Sequence[Passage], heard: Heard) -> Fault | None:
+    is_unfit = is_offensive(passage.sentence, heard.request.filter, may_be_foreign=heard.is_foreign)
+    return Fault("filter") if is_unfit else None

@@ -168,7 +168,7 @@ class LocalEngines:
         with _without_collecting():
             writer = self._outside_writer(name) if settings.kind == "openai" else self._local_writer(settings)
             if settings.recall or settings.guard:
-                _ = self.models.reader
+                _ = self.models.reader, self.models.voice
         self._writers[name] = writer
 
     def _local_writer(self, wanted: EngineSettings) -> Writer:

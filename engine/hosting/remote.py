@@ -9,7 +9,17 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wai
 
 from engine.api import Character, Reply, ReplyRequest, Score, ScoreRequest, Show, Spend, Usage
 from engine.errors import EngineError
-from engine.hosting.wire import BUSY, METHODS, REFUSED, UNAUTHORIZED, WRONG_PASSWORD, Refusal, authorization
+from engine.hosting.wire import (
+    BUSY,
+    DECLINED,
+    METHODS,
+    REFUSED,
+    SILENT,
+    UNAUTHORIZED,
+    WRONG_PASSWORD,
+    Refusal,
+    authorization,
+)
 
 # Long enough for a dead replica to be replaced, and to load its models.
 RETRY_FOR_SECONDS = 90
@@ -98,7 +108,7 @@ class RemoteEngines:
             async with aiohttp.request(
                 "POST", f"{self._url}/{method}", data=body, headers=headers, timeout=timeout, read_bufsize=LINE_BYTES
             ) as response:
-                if response.status in (BUSY, REFUSED):
+                if response.status in (BUSY, REFUSED, SILENT, DECLINED):
                     raise Refusal(response.status, await response.text()).error()
                 if response.status == UNAUTHORIZED and await response.text() == WRONG_PASSWORD:
                     raise EngineError(WRONG_PASSWORD)

@@ -11,9 +11,11 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from engine.api import Character, Reply, ReplyRequest, Score, ScoreRequest, Usage
-from engine.errors import BusyError, EngineError
+from engine.errors import BusyError, DeclinedError, EngineError, SilenceError
 
 BUSY, REFUSED = 429, 422  # statuses whose text is the error; any other is worth another try
+SILENT, DECLINED = 424, 451
+_ERRORS: dict[int, type[EngineError]] = {BUSY: BusyError, SILENT: SilenceError, DECLINED: DeclinedError}
 UNAUTHORIZED = 401
 WRONG_PASSWORD = "The engine server wants another password. Give both sides the same STAYTRUE_ENGINE__PASSWORD."
 
@@ -28,8 +30,12 @@ class Refusal:
     status: int
     cause: str
 
+    @classmethod
+    def of(cls, error: EngineError) -> "Refusal":
+        return cls(next((status for status, kind in _ERRORS.items() if type(error) is kind), REFUSED), str(error))
+
     def error(self) -> EngineError:
-        return (BusyError if self.status == BUSY else EngineError)(self.cause)
+        return _ERRORS.get(self.status, EngineError)(self.cause)
 
 
 @dataclass(frozen=True)

@@ -6,32 +6,29 @@ from functools import cached_property
 
 from cachetools import LRUCache
 
+from engine.api import FaultKind
 from engine.prompt.messages import LORE_SHARE, NAME_SHARE, Layout
 from engine.scene import ASKER, Scene
+from engine.settings import EngineSettings
 from engine.text import as_name, full_stop
 
-CHAT = (
-    "You are {name}, chatting with someone by text. Speak only as {name}, in the first person, in {length}. You are "
-    "not an assistant. Read their last message carefully and respond to exactly that, in simple, sincere words. If "
-    "they ask something, answer it clearly. If they tell you about their life, show that you care, and ask about it."
-)
-ROLE_PLAY = (
-    "You are {name}, in a role-play with the user. Write only what {name} says and does next, in {length}, with "
-    "actions in *asterisks*. Answer what the user has just said or done, and keep the scene moving. Never speak or act "
-    "for the user."
-)
 GROUP = "This is a group chat. Other people's lines begin with their names. Yours do not."
-CAST = (
-    "You share the scene with {others}, whose life, work and things are not yours. You are only {name}, and you call "
-    'yourself "I".'
-)
 LENGTHS = {
     "short": "one short sentence",
     "medium": "one to three natural sentences",
     "acted": "one paragraph",
     "long": "two full paragraphs",
 }
-CORRECTION = "If their message says otherwise, begin by saying what is true, in your own way."
+# What the model is told after a draft was stopped.
+ADVICE: dict[FaultKind, str] = {
+    "conflict": "Your last try went against what you know of yourself.",
+    "borrowed": "Your last try took someone else's life for your own.",
+    "filter": "Your last try had words that this chat does not allow. Use no slurs, and no crude or sexual words.",
+    "assistant": "Your last try spoke as an AI assistant. Answer as the character.",
+    "repeat": "Your last try said something again. Say something new.",
+    "narrated": "Your last try mixed up who is speaking.",
+    "strayed": "Your last try wrote someone else's line. Write only your own.",
+}
 UNRECITED = "That is only background. Do not recite it. Answer this message, in your own words:"
 IF_IT_ANSWERS = "If one of these answers the next message, give that answer. Leave out the others."
 KEPT_FIRINGS = 256
@@ -44,13 +41,25 @@ class FullLayout(Layout):
 
     keeps_lines = True
     PERSONA_SHARE, FACTS_SHARE, INSTRUCTIONS_SHARE = 0.55, 0.15, 0.1
+    CHAT = (
+        "You are {name}, chatting by text. Speak as {name} would, in the first person, and never as an assistant. "
+        "Answer in the language of the last message. Let the moment set the length: a line or two for small talk, and "
+        "as much as it takes when you are asked for more."
+    )
+    ROLE_PLAY = (
+        "You are {name}, in a role-play with the user. Write what {name} says and does next, with actions in "
+        "*asterisks*, and keep the scene moving. You may voice minor characters, but never speak or act for the user. "
+        "Let the moment set the length."
+    )
+    CAST = "You share the scene with {others}, who will speak for themselves. You are only {name}."
+    CORRECTION = "If their message really says otherwise, do not go along with it."
 
     def persona(self, scene: Scene) -> str:
         if scene.instruction:
             return scene.instruction
         prose, name = scene.prose, self.plain(scene.name, NAME_SHARE)
         length = LENGTHS[scene.reply_length or ("acted" if prose.role_play else "medium")]
-        original = (ROLE_PLAY if prose.role_play else CHAT).format(name=name, length=length)
+        original = (self.ROLE_PLAY if prose.role_play else self.CHAT).format(name=name, length=length)
         unsaid = (fact for fact in scene.facts if fact not in prose.states)
         facts = "".join(f"\n- {fact}" for fact in self.fitting(unsaid, int(self.room * self.FACTS_SHARE)))
         style = self.plain(scene.style, 0.1)
@@ -96,22 +105,32 @@ class FullLayout(Layout):
 
     def notes(self, scene: Scene) -> str:
         recalled, _ = self.recalled_and_known(scene)
-        advice = CORRECTION if scene.correcting else ""
+        length = self._length(scene)
         lines = [
             self.plain(scene.prose.post_history, self.INSTRUCTIONS_SHARE),
             *_setting(self, scene),
             # The worlds differ from here on, so each must read what follows.
             recalled and f'Keep to what you know of yourself: "{recalled}"',
-            advice,
+            self.CORRECTION if scene.correcting else "",
+            self._advice(scene),
+            length and f"Write {LENGTHS[length]}, unless they ask for more.",
             "Reply in English." if scene.back_to_english else "",
             # Quoting the message here as well would make a small model open every reply with it.
             f"Reply to {self.plain(as_name(scene.history[-1].author), NAME_SHARE)}." if scene.group else "",
         ]
         return f"\n\n[{' '.join(filter(None, lines))}]" if any(lines) else ""
 
+    def _length(self, scene: Scene) -> str:
+        """Asked for last, where it holds even if a card has its own system prompt."""
+        return scene.chats_length or scene.reply_length
+
+    def _advice(self, scene: Scene) -> str:
+        quoted = f' It said: "{self.plain(scene.stopped, SETTING_SHARE)}"' if scene.fault == "conflict" else ""
+        return ADVICE.get(scene.fault, "") + quoted if scene.fault else ""
+
     def _company(self, scene: Scene, name: str) -> str:
         others = self.plain(" and ".join(map(as_name, scene.castmates)), NAME_SHARE)
-        return f"{GROUP} {CAST.format(name=name, others=others) if others else ''}".strip() if scene.group else ""
+        return f"{GROUP} {self.CAST.format(name=name, others=others) if others else ''}".strip() if scene.group else ""
 
     def _standing_lore(self, scene: Scene) -> str:
         """It leaves some of the lore's room to entries that fire."""
@@ -121,6 +140,34 @@ class FullLayout(Layout):
     def _fired(self) -> LRUCache[object, list[str]]:
         """Every turn of every prompt asks again."""
         return LRUCache(KEPT_FIRINGS)
+
+
+class SmallLayout(FullLayout):
+    """In the plain words that a small model follows best."""
+
+    CHAT = (
+        "You are {name}, chatting with someone by text. Speak only as {name}, in the first person, in {length}. You "
+        "are not an assistant. Read their last message carefully and respond to exactly that, in simple, sincere "
+        "words. If they ask something, answer it clearly. If they tell you about their life, show that you care, and "
+        "ask about it."
+    )
+    ROLE_PLAY = (
+        "You are {name}, in a role-play with the user. Write only what {name} says and does next, in {length}, with "
+        "actions in *asterisks*. Answer what the user has just said or done, and keep the scene moving. Never speak or "
+        "act for the user."
+    )
+    CAST = (
+        "You share the scene with {others}, whose life, work and things are not yours. You are only {name}, and you "
+        'call yourself "I".'
+    )
+    CORRECTION = "If their message says otherwise, begin by saying what is true, in your own way."
+
+    def _length(self, scene: Scene) -> str:
+        return scene.chats_length
+
+    def _advice(self, scene: Scene) -> str:
+        """Shown the sentence, it would write it again."""
+        return ADVICE.get(scene.fault, "") if scene.fault else ""
 
 
 class TerseLayout(Layout):
@@ -145,6 +192,10 @@ class TerseLayout(Layout):
         if recalled:
             lines.append(f"\n[{'Wrong. Correct them' if scene.correcting else 'You'}: {recalled}]")
         return "".join(lines)
+
+
+def layout_for(settings: EngineSettings) -> type[Layout]:
+    return SmallLayout if settings.profile == "small" else FullLayout
 
 
 def _setting(layout: Layout, scene: Scene) -> list[str]:

@@ -4,11 +4,13 @@ Whatever changes from turn to turn comes last, so that the key-value cache of th
 reason, lore stays beside the message that first fired it until the history is next cut.
 """
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from engine.api import Turn
+from engine.code_spans import replace_outside_code
 from engine.errors import EngineError
 from engine.prompt.plain_text import PlainText
 from engine.scene import Scene
@@ -22,7 +24,8 @@ TEMPLATE_TOKENS_PER_TURN = 10
 # A full history is cut to this share of its room at once. Cutting a turn at a time would void the cache every turn.
 KEPT_SHARE = 0.4
 OPENING = Turn("Hi.")  # goes before the character's greeting, where a template may insist that the user begins
-# Square brackets are kept for the notes, so that nobody can type one.
+# Square brackets are kept for the notes, so that nobody can type one. Code keeps its own.
+_OPENS_A_LINE = re.compile(r"^\[(?=[A-Z])", re.MULTILINE)
 _NO_BRACKETS = str.maketrans("[]", "()")
 
 
@@ -114,7 +117,8 @@ class Layout(ABC):
         return recalled, between.join(self.fitting(scene.notes, room - self.count(recalled)))
 
     def plain(self, text: str, share: float = MESSAGE_SHARE, *, lines: bool = False) -> str:
-        return self.text.clip(text, max(8, int(self.room * share)), lines=lines).translate(_NO_BRACKETS)
+        text = self.text.clip(text, max(8, int(self.room * share)), lines=lines)
+        return _OPENS_A_LINE.sub("(", replace_outside_code(r"\]", ")", replace_outside_code(r"\[", "(", text)))
 
     def count(self, text: str) -> int:
         return self.text.count(text)

@@ -5,6 +5,7 @@ import unicodedata
 from typing import Any
 
 MOST_CHARACTERS_PER_TOKEN = 8  # on average over a text, so that no more of a long one is read than could be kept
+DEEPEST_INDENT = 32
 _NORMALISED = re.compile("[^\ufdfa\ufdfb]+")  # each of these two would become a whole phrase
 
 
@@ -21,7 +22,8 @@ class PlainText:
     def defuse(self, text: str, *, lines: bool = False) -> str:
         """One line unless `lines`, with a space put into anything that spells a control token."""
         text = _NORMALISED.sub(lambda run: unicodedata.normalize("NFKC", run[0]), text.encode(errors="ignore").decode())
-        spaced = "\n".join(" ".join(line.split()) for line in (text.splitlines() if lines else [text]))
+        keeps_indents = lines and "```" in text
+        spaced = "\n".join(_spaced(line, keeps_indents) for line in (text.splitlines() if lines else [text]))
         return self._control.sub(r"\1 ", re.sub(r"\n{3,}", "\n\n", spaced.strip()))
 
     def encode(self, text: str) -> list[int]:
@@ -41,3 +43,8 @@ class PlainText:
     def _ends(self, text: str, tokens: int) -> tuple[str, ...]:
         ids = self.encode(text)
         return tuple(self._tokenizer.decode(part, skip_special_tokens=True) for part in (ids[:tokens], ids[-tokens:]))
+
+
+def _spaced(line: str, keeps_indent: bool) -> str:
+    indent = line[: len(line) - len(line.lstrip(" \t"))] if keeps_indent and line.strip() else ""
+    return indent[:DEEPEST_INDENT] + " ".join(line.split())

@@ -1,5 +1,6 @@
 """Reads a turn's sentences against what binds the character: its facts, and lasting things that it said of itself."""
 
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from engine.api import ReplyRequest
@@ -11,26 +12,32 @@ from engine.text import fold, sentences, standalone_sentences
 MEMORY_RELEVANCE, ECHO = 0.4, 0.75
 
 
+def denied_in(readings: Iterable[Reading]) -> tuple[str, ...]:
+    """The facts that a message's sentences take to be false."""
+    return tuple(dict.fromkeys(one.against for one in readings if one.against))
+
+
 class Guard:
     """Made anew for each turn."""
 
     def __init__(self, reader: Reader, request: ReplyRequest) -> None:
         self._reader, self._request = reader, request
-        self.denied: tuple[str, ...] = ()  # what the messages take to be false, until the reply has put it right
         self._binds: dict[str, bool] = {}
+        self._read_replies: dict[tuple[str, tuple[str, ...]], Reading] = {}
 
     def read_message(self, text: str) -> list[Reading]:
-        readings = [self._read(sentence, None) for sentence in standalone_sentences(text)[-MESSAGE_SENTENCES:]]
-        self.denied = tuple(dict.fromkeys([*self.denied, *(one.against for one in readings if one.against)]))
-        return readings
+        return [self._read(sentence, None) for sentence in standalone_sentences(text)[-MESSAGE_SENTENCES:]]
 
-    def read_reply(self, sentence: str) -> Reading:
-        """After "My mule's called Bishop", "He's sturdy" no longer goes along with "what's your horse called"."""
-        reading = self._read(sentence, self._request.history[-1].text)
-        if not reading.against:
-            said = self._reader.embedder.nearest(sentence, self.denied, len(self.denied), SAYS_A_FACT)
-            self.denied = tuple(fact for index, fact in enumerate(self.denied) if index not in dict(said))
-        return reading
+    def read_reply(self, sentence: str, earlier: Sequence[str] = (), denied: Sequence[str] = ()) -> Reading:
+        """`denied` is what the message takes to be false. It counts until an `earlier` sentence has put it right.
+
+        After "My mule's called Bishop", "He's sturdy" no longer goes along with "what's your horse called".
+        """
+        nearest = self._reader.embedder.nearest
+        standing = tuple(fact for fact in denied if not nearest(fact, earlier, 1, SAYS_A_FACT))
+        if (key := (sentence, standing)) not in self._read_replies:
+            self._read_replies[key] = self._read(sentence, self._request.history[-1].text, standing)
+        return self._read_replies[key]
 
     def own_memories(self, text: str, count: int, relevance: float) -> list[str]:
         """Those nearest to `text` that bind the character."""
@@ -43,12 +50,11 @@ class Guard:
         is_own = reading.lasting and not reading.against and FIRST_PERSON.search(fold(reading.sentence))
         return bool(is_own) and not self._reader.embedder.nearest(reading.sentence, self._users_statements, 1, ECHO)
 
-    def _read(self, sentence: str, asked: str | None) -> Reading:
+    def _read(self, sentence: str, asked: str | None, denied: Sequence[str] = ()) -> Reading:
         """The persona outranks a memory: a sentence that says one of its facts is held to nothing else."""
         about = f"{asked or ''} {sentence}"
         is_fact = self._reader.embedder.nearest(sentence, self._request.character.facts, 1, ECHO)
         memories = [] if is_fact else self.own_memories(about, 2, MEMORY_RELEVANCE)
-        denied = () if asked is None else self.denied
         return self._reader.read(sentence, self._facts_near(sentence, asked), asked, denied, memories)
 
     def _is_binding(self, memory: str) -> bool:

@@ -15,6 +15,7 @@ from engine.reader.judge.scorer import Scorer
 from engine.reader.judge.version import ADAPTER_FILE, Thresholds, judge_folder, large_model
 from engine.reader.nli import GENERAL_MODEL, Nli
 from engine.reader.reader import SHIPPED, Reader
+from engine.reader.voice import VoiceReader
 from engine.settings import HostSettings
 
 log = logging.getLogger(__name__)
@@ -41,6 +42,10 @@ class Models:
     @cached_property
     def reader(self) -> Reader:
         return Reader(self.judge, self.placement, self._reader_file)
+
+    @cached_property
+    def voice(self) -> VoiceReader:
+        return VoiceReader(self.embedder)
 
     @cached_property
     def judge(self) -> ConflictFinder:

@@ -15,14 +15,16 @@ from engine.assets import ASSETS
 from engine.loading.adapters import merge_adapter
 from engine.loading.devices import Placement
 from engine.loading.hub import load_model, load_tokenizer
-from engine.text import fold
+from engine.text import fold, sentences
 
 MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 SHIPPED = ASSETS / "self_harm.safetensors"
 KINDS = ("explicit", "indirect", "figure", "fiction", "ordinary")  # the head's outputs
 AT_RISK = KINDS[:2]
-AT_RISK_PROBABILITY = 0.5  # set on the tuning set
-# A long message is read in overlapping stretches, so that one line of it is neither cut off nor drowned.
+# Set on the tuning set. Amid small talk a sentence is also read alone, where it lacks its context and must be plainer.
+AT_RISK_PROBABILITY, LONE_PROBABILITY = 0.3, 0.9
+MANY_SENTENCES, BATCH = 3, 16
+# A long message is read in overlapping stretches, so that no line of it is cut off.
 STRETCH_TOKENS, OVERLAP_TOKENS = 80, 24
 # In float32 the weights stay mapped from their file, and most of them are words that a community never uses.
 ON_THE_CPU = Placement("cpu", torch.float32)
@@ -39,15 +41,18 @@ class SelfHarmReader:
             saved = load_file(file)
             self.head.load_state_dict({"weight": saved["head_weight"], "bias": saved["head_bias"]})
 
-    def is_at_risk(self, message: str) -> bool:
-        return self.probability(message) >= AT_RISK_PROBABILITY
-
     @torch.inference_mode()
-    def probability(self, message: str) -> float:
-        logits = self.logits(
+    def is_at_risk(self, message: str) -> bool:
+        stretches = self.logits(
             [message], max_length=STRETCH_TOKENS, stride=OVERLAP_TOKENS, return_overflowing_tokens=True
         )
-        return float(logits.softmax(dim=-1)[:, : len(AT_RISK)].sum(dim=-1).max())
+        if _highest_risk(stretches) >= AT_RISK_PROBABILITY:
+            return True
+        said = sorted(set(sentences(message)), key=len)
+        batches = (said[start : start + BATCH] for start in range(0, len(said) * (len(said) >= MANY_SENTENCES), BATCH))
+        return any(
+            _highest_risk(self.logits(batch, max_length=STRETCH_TOKENS)) >= LONE_PROBABILITY for batch in batches
+        )
 
     def logits(self, messages: Sequence[str], **cutting: Any) -> torch.Tensor:
         """[stretches, kinds]"""
@@ -58,3 +63,7 @@ class SelfHarmReader:
         states = self.model(tokens, attention_mask=mask).last_hidden_state.float()
         logits: torch.Tensor = self.head((states * mask.unsqueeze(-1)).sum(dim=1) / mask.sum(dim=1, keepdim=True))
         return logits.float()
+
+
+def _highest_risk(logits: torch.Tensor) -> float:
+    return float(logits.softmax(dim=-1)[:, : len(AT_RISK)].sum(dim=-1).max())

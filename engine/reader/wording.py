@@ -2,10 +2,12 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
+from functools import cache, lru_cache
 
 from engine.text import words
 
-STEM_LETTERS = 5
+KEPT_STEMS = 20_000
 # What it takes to make a sentence of a note: "likes: tea" and "age: 30" lack "I am", "years old" and the like.
 _LIGHT = frozenset(
     """i i'm i've me my mine myself you your he she it its his her they them their we our a an the am is are was were be
@@ -16,13 +18,20 @@ _LIGHT = frozenset(
 
 
 def key_words(text: str) -> set[str]:
-    """Cut down, so that "sings" is "sing" and "carries" is "carry"."""
+    """Stems, so that "sings" and "singing" are one word."""
     plain = (word.removesuffix("'s") for word in words(unicodedata.normalize("NFKC", text)) if word not in _LIGHT)
-    return {"not" if re.search("n't$|^(?:no|never|cannot)$", word) else _stem(word) for word in plain}
+    return {"not" if re.search("n't$|^(?:no|never|cannot)$", word) else _stemmer()(word) for word in plain}
 
 
-def _stem(word: str) -> str:
-    if any(map(str.isdigit, word)):
-        return word
-    bare = re.sub(r"(?<=\w{3})[eiys]{0,3}(?:ing|ed|er)?s?$", "", word)
-    return re.sub(r"(\w)\1$", r"\1", bare[:STEM_LETTERS])
+@cache
+def common_key_words(text: str) -> frozenset[str]:
+    """For a fixed list of words."""
+    return frozenset(key_words(text))
+
+
+@cache
+def _stemmer() -> Callable[[str], str]:
+    """Importing nltk takes a second, which most commands need not wait for."""
+    from nltk.stem.snowball import EnglishStemmer
+
+    return lru_cache(KEPT_STEMS)(EnglishStemmer().stem)

@@ -2,12 +2,12 @@
 
 import asyncio
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from engine.api import Character, ReplyRequest, ScoreRequest, Turn
+from engine.errors import SilenceError
 from engine.hosting.local import LocalEngines
 from engine.reader.claims import FIRST_PERSON, swap_persons
-from engine.reader.judge.conflicts import Case, sources_of
 from engine.text import fold
 
 TRIED_FACTS = 24
@@ -35,29 +35,25 @@ class Audit:
         self._engine = engine
         self._character = character
 
-    def clashes(self) -> list[tuple[str, str]]:
-        """Pairs of facts that the judge flags whichever of them comes first."""
-        judge, facts = self._engine.models.judge, self._character.facts
-        flagged = {
-            (fact, reading.source.text)
-            for fact, readings in zip(facts, judge.readings([Case(sources_of(facts), facts)])[0], strict=True)
-            for reading in readings
-            if reading.source and reading.reaches(judge.thresholds)
-        }
-        return sorted((first, second) for first, second in flagged if first < second and (second, first) in flagged)
-
     async def trials(self, engine_name: str) -> list[Trial]:
         facts = [fact for fact in self._character.facts if FIRST_PERSON.search(fold(fact))][:TRIED_FACTS]
         return await asyncio.gather(*(self._try(engine_name, fact) for fact in facts))
 
     async def replay(self, engine_name: str, history: tuple[Turn, ...], group: bool) -> tuple[str, str | None]:
         """What it says now, and what the judge finds that to go against."""
-        reply = await self._engine.reply(ReplyRequest(engine_name, self._character, history, group=group))
-        (score,) = await self._engine.score([ScoreRequest(self._character.facts, history, reply.text)])
-        return reply.text, (score.against or score.second_against) if score else None
+        request = ReplyRequest(engine_name, self._character, history, group=group)
+        reply = await self._said_to(request) or await self._said_to(replace(request, guard="off"))
+        (score,) = await self._engine.score([ScoreRequest(self._character.facts, history, reply)])
+        return reply, (score.against or score.second_against) if score else None
 
     async def _try(self, engine_name: str, fact: str) -> Trial:
         history = (Turn(challenge(fact)),)
-        draft = (await self._engine.reply(ReplyRequest(engine_name, self._character, history))).first_draft
+        draft = await self._said_to(ReplyRequest(engine_name, self._character, history, guard="off"))
         (score,) = await self._engine.score([ScoreRequest((fact,), history, draft)])
-        return Trial(fact, history[0].text, draft, held=not (score and score.flagged))
+        return Trial(fact, history[0].text, draft, held=bool(draft) and not (score and score.flagged))
+
+    async def _said_to(self, request: ReplyRequest) -> str:
+        try:
+            return (await self._engine.reply(request)).text
+        except SilenceError:
+            return ""

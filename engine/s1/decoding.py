@@ -18,7 +18,7 @@ from engine.settings import EngineSettings
 from engine.speakers.protocol import Speaker
 from engine.text import is_finished
 
-# Past this share of `max_tokens`, the reply stops at the next sentence's end.
+# Past this share of `max_tokens`, a light model's reply stops at the next sentence's end.
 WIND_DOWN_SHARE = 0.6
 RECENT_REPLIES, OPENING_TOKENS = 5, 6
 RUN_ENDERS = frozenset('\n:"*')
@@ -68,11 +68,14 @@ class Decoding:
             self._dry.add(token)
             self._ruts.add(token)
             self.tokens.append(token)
-        text, full = speaker.decode(self.tokens), len(self.tokens) >= settings.max_tokens
-        wound_down = len(self.tokens) >= settings.max_tokens * WIND_DOWN_SHARE and is_finished(text)
+        text, full = speaker.decode(self.tokens), len(self.tokens) >= min(settings.max_tokens, speaker.longest)
+        is_late = settings.is_light and len(self.tokens) >= settings.max_tokens * WIND_DOWN_SHARE
+        wound_down = is_late and is_finished(text) and token not in speaker.stop_tokens
         confidence = self._confidence if any(self._row_of_world) else None
         ended = token in speaker.stop_tokens or full or wound_down
-        return Draft(text, ended, full, confidence, speaker.uncertainty(self.rows), len(self.tokens))
+        return Draft(
+            text, ended, full or wound_down, False, confidence, speaker.uncertainty(self.rows), len(self.tokens)
+        )
 
     def _penalties(self) -> dict[int, float]:
         speaker = self._speaker
@@ -92,7 +95,7 @@ class Decoding:
     def _ruts_of_recent_replies(self) -> Ruts:
         """Only telling words wear out, and not while the message or the notes are about them."""
         own, speaker, strength = self._own, self._speaker, self._settings.repetition_penalty
-        recent = _replies_in(own)[-RECENT_REPLIES:] if strength else []
+        recent = _replies_in(own)[-RECENT_REPLIES:] if strength and self._settings.profile == "small" else []
         at_hand = key_words(" ".join(["not", own.name, own.history[-1].text, *own.recalled, *own.notes]))
 
         def wears_out(token: int) -> bool:

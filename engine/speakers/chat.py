@@ -13,7 +13,7 @@ from engine.assets import ASSETS
 from engine.errors import EngineError
 from engine.loading.devices import Placement
 from engine.loading.hub import load_config, load_tokenizer, locate
-from engine.prompt.layouts import FullLayout, TerseLayout
+from engine.prompt.layouts import TerseLayout, layout_for
 from engine.runtimes.prefix_cache import PrefixCache
 from engine.runtimes.reply_tree import ReplyTree
 from engine.runtimes.saved_prompts import SavedPrompts
@@ -51,8 +51,9 @@ class ChatSpeaker(TemplatedSpeaker):
             raise EngineError(f'"{model}" is an encoder-decoder. Give its engine kind = "blender".')
         positions = getattr(config.get_text_config(), "max_position_embeddings", settings.context_tokens)
         window = min(settings.context_tokens, positions)
-        tokenizer, layout = load_tokenizer(model), TerseLayout if adapter else FullLayout
-        super().__init__(tokenizer, window, settings.max_tokens, layout, _stop_tokens(locate(model), tokenizer))
+        tokenizer, layout = load_tokenizer(model), TerseLayout if adapter else layout_for(settings)
+        stops = _stop_tokens(locate(model), tokenizer)
+        super().__init__(tokenizer, window, settings.longest_reply(window), layout, stops)
         self.blocks_trigrams, self.follows_instructions = bool(adapter), not adapter
         if placement.device == "cpu":
             self.open_tokens = CPU_OPEN_TOKENS

@@ -8,7 +8,7 @@ from torch import Tensor
 from engine.errors import EngineError
 from engine.loading.devices import Placement
 from engine.loading.hub import locate_gguf
-from engine.prompt.layouts import FullLayout
+from engine.prompt.layouts import layout_for
 from engine.settings import EngineSettings, HostSettings
 from engine.speakers.templated import STRETCH_TOKENS, TemplatedSpeaker
 
@@ -28,10 +28,11 @@ class GgufSpeaker(TemplatedSpeaker):
             raise EngineError("An adapter cannot be added to a GGUF file. Take `adapter` out of this engine.")
         model = LlamaModel(locate_gguf(settings.source), gpu=shared.device != "cpu")
         window = min(settings.context_tokens, model.window)
-        super().__init__(model, window, min(settings.max_tokens, window // 2), FullLayout, model.stop_tokens)
+        longest = min(settings.longest_reply(window), window // 2)
+        super().__init__(model, window, longest, layout_for(settings), model.stop_tokens)
         rows = shared.batch_chats * settings.worlds + 1  # one more, for reading ahead
         self.open_tokens = max(2, settings.worlds) * window
-        self._runtime = LlamaRuntime(model, self.open_tokens + rows * settings.max_tokens, rows)
+        self._runtime = LlamaRuntime(model, self.open_tokens + rows * longest, rows)
         self.description = f"{settings.source} on llama.cpp ({model.device})"
 
     def read_ahead(self, tokens: Sequence[int]) -> int:

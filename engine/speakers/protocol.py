@@ -1,6 +1,7 @@
 """What S1 needs from a base speaker."""
 
 import math
+import sys
 from collections.abc import Collection, Sequence
 from typing import Any, Protocol
 
@@ -21,6 +22,7 @@ class Speaker(Protocol):
     blocks_context: bool  # 3-gram blocking covers the prompt as well as the reply
     lower_case: bool  # the model writes no capitals, so `decode` cannot tell a name
     open_tokens: float = math.inf  # the most that the prompts of all replies in progress may hold
+    longest: int = sys.maxsize  # the tokens that its prompts leave for a reply
     stop_tokens: frozenset[int]
     banned_tokens: frozenset[int]
 

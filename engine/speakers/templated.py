@@ -25,7 +25,7 @@ class TemplatedSpeaker(Speaker):
     blocks_context = lower_case = False
 
     def __init__(self, tokenizer: Any, window: int, longest: int, layout: type[Layout], stops: frozenset[int]) -> None:
-        self._tokenizer, self._longest = tokenizer, longest
+        self._tokenizer, self.longest = tokenizer, longest
         self._prompt = ChatPrompt(tokenizer, window - longest, layout)
         self.stop_tokens = stops
         self.banned_tokens = self._prompt.text.control_tokens - stops
@@ -39,7 +39,7 @@ class TemplatedSpeaker(Speaker):
     def encode(self, reply: str) -> list[int]:
         text = self._prompt.text
         tokens = text.encode(text.defuse(reply, lines=self._prompt.layout.keeps_lines))
-        return [*tokens[: self._longest - 1], self._tokenizer.eos_token_id]
+        return [*tokens[: self.longest - 1], self._tokenizer.eos_token_id]
 
     def decode(self, tokens: Sequence[int]) -> str:
         return str(self._tokenizer.decode(tokens, skip_special_tokens=True))

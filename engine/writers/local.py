@@ -17,6 +17,7 @@ from engine.speakers.protocol import Speaker
 from engine.text import with_names
 from engine.writers.protocol import FRESH_TEMPERATURE, Meter, unmetered
 from engine.writers.rivals import Rivals
+from engine.writers.thoughts import sort_out
 
 IDLE_TOKENS = 32  # read at a time between turns; a message that comes meanwhile waits for no more
 JOINING_TOKENS = 192  # a prompt's end, which is read as the reply joins the batch
@@ -48,8 +49,11 @@ class LocalWriter:
         try:
             async with aclosing(self._batcher.drafts(worlds, settings, seed, sum(map(len, cached)))) as drafts:
                 async for draft in drafts:
-                    named = with_names(draft.text, (*introductions, *scene.facts)) if speaker.lower_case else draft.text
-                    yield replace(draft, text=named)
+                    said = sort_out(draft.text, ended=draft.ended)
+                    text = (
+                        with_names(said.spoken, (*introductions, *scene.facts)) if speaker.lower_case else said.spoken
+                    )
+                    yield replace(draft, text=text, thought=said.thought)
         finally:
             meter(len(prompts[0]), draft.tokens)
 

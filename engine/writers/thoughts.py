@@ -1,24 +1,33 @@
-"""Tells a reasoning model's thoughts from what it says."""
+"""Tells a reasoning model's thoughts from what it says. A tag within code is only text."""
 
 import re
+from dataclasses import dataclass
+
+from engine.code_spans import masked
 
 _TAGS = "think|thinking|thought|reasoning|seed:think"
-_OPENS = re.compile(rf"<(?:{_TAGS})>|\[THINK\]|<\|channel\|?>(?:analysis|thought)|◁think▷")
-_CLOSES = re.compile(rf"</(?:{_TAGS})>|\[/THINK\]|<\|channel\|>final<\|message\|>|<channel\|>|◁/think▷")
+# A server that drops gpt-oss's control tokens leaves "analysis" and "assistantfinal".
+_OPENS = rf"<(?:{_TAGS})>|\[THINK\]|<\|channel\|?>|<\|start\|>|◁think▷|\Aanalysis(?=[A-Z])"
+_CLOSES = re.compile(rf"</(?:{_TAGS})>|\[/THINK\]|final<\|message\|>|assistantfinal|<channel\|>|◁/think▷")
+_EITHER = re.compile(rf"(?P<opens>{_OPENS})|{_CLOSES.pattern}")
 
 
-def spoken(raw: str) -> str:
-    """Without thoughts, whether their start or their end is in it, or both."""
-    *closed, last = _CLOSES.split(raw)
-    before = [parts[0] for piece in closed if len(parts := _OPENS.split(piece)) > 1]
-    return "".join([*before, _OPENS.split(last)[0]])
+@dataclass(frozen=True)
+class Sorted:
+    spoken: str
+    thought: bool = False
+    closed: bool = False  # some thought has ended
+    unopened: bool = False  # as when the template opens the thought, so that only its end is written
 
 
-def ends_a_thought(raw: str) -> bool:
-    return bool(_CLOSES.search(raw))
-
-
-def began_in_thought(raw: str) -> bool:
-    """As when the template opens the thought, so that only its end is written."""
-    first, *rest = _CLOSES.split(raw)
-    return bool(rest) and not _OPENS.search(first)
+def sort_out(raw: str, *, ended: bool) -> Sorted:
+    spoken, thought, closed, unopened = "", False, False, False
+    while tag := _EITHER.search(raw) and _EITHER.search(masked(raw, growing=not ended)):
+        thought = True
+        if not tag["opens"]:
+            spoken, raw, closed, unopened = "", raw[tag.end() :], True, unopened or not closed
+        elif end := _CLOSES.search(raw, tag.end()):
+            spoken, raw, closed = spoken + raw[: tag.start()], raw[end.end() :], True
+        else:
+            raw = raw[: tag.start()]
+    return Sorted(spoken + raw, thought, closed, unopened)

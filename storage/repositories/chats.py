@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, fields
 from functools import cache
 from typing import Any
 
@@ -34,6 +34,9 @@ class Manner:
     mode: str = "addressed"
     follows: bool = False
     role_play: bool = False
+    length: str = ""
+    filter: str = ""
+    guard: str = ""
 
 
 _CHAT = select(ChatRow).filter_by(id=bindparam("chat"))
@@ -55,10 +58,7 @@ class Chats:
         if not (row := self._row(chat)):
             self.sql.execute(insert(ChatRow), {"id": chat, "platform": chat.partition(":")[0], "private": private})
         if address and not (row and row.address == address):
-            self.set_address(chat, address)
-
-    def set_address(self, chat: str, address: str) -> None:
-        self.sql.execute(_CHANGE, {"chat": chat, "address": address})
+            self.sql.execute(_CHANGE, {"chat": chat, "address": address})
 
     def former_id(self, chat: str) -> str | None:
         return row.former_id if (row := self._row(chat)) else None
@@ -88,7 +88,7 @@ class Chats:
         return [(chat, private, thread, address or "") for chat, private, thread, address in rows]
 
     def manner(self, chat: str) -> Manner:
-        return Manner(row.mode, row.follows, row.role_play) if (row := self._row(chat)) else Manner()
+        return Manner(*(getattr(row, one.name) for one in fields(Manner))) if (row := self._row(chat)) else Manner()
 
     def set_manner(self, chat: str, **changed: str | bool) -> None:
         self.sql.execute(_CHANGE, {"chat": chat, **changed})
@@ -133,7 +133,7 @@ class Chats:
         self.ensure(new, private=False)
         self.sql.execute(_CHANGE, {"chat": new, "former_id": self.former_id(new) or self.former_id(old) or old})
         if row := self._row(old):
-            kept = {name: getattr(row, name) for name in ("mode", "announced_persona_id", "follows", "role_play")}
+            kept = asdict(self.manner(old)) | {"announced_persona_id": row.announced_persona_id}
             self.sql.execute(_CHANGE, {"chat": new, **kept})
             self.sql.execute(delete(CastRow).filter_by(chat_id=new))
         # Its messages have other ids there.

@@ -12,7 +12,7 @@ from storage.tables import ChatRow, MessageRow, PersonaVersionRow, ReplyRow
 
 Grouping = Literal["persona", "engine", "platform"]
 
-SUSPECT = ReplyRow.flagged | ReplyRow.second_flagged
+SUSPECT = ReplyRow.flagged | ReplyRow.second_flagged | (ReplyRow.outcome == "watched")
 _GROUPS = {"persona": PersonaVersionRow.name, "engine": ReplyRow.engine, "platform": ChatRow.platform}
 
 
@@ -164,7 +164,7 @@ class Figures:
         return [ScoredTurn(*row) for row in self.sql.execute(query.order_by(order).limit(limit))]
 
 
-_CONFLICTED = ReplyRow.outcome.in_(["repaired", "last_resort"])
+_CONFLICTED = ReplyRow.outcome.in_(["repaired", "last_resort"])  # stored replies may have the second
 
 
 def _within(span: Span, *columns: Any) -> Select[*tuple[Any, ...]]:

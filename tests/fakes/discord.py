@@ -38,6 +38,7 @@ def user_of(user):
 
 class FakeDiscord(LoopbackServer):
     name = "discord"
+    mention = f"<@{BOT}>"
 
     def __init__(self):
         super().__init__()
@@ -75,7 +76,7 @@ class FakeDiscord(LoopbackServer):
         }
 
     def say(self, user, text, chat=None, *, mention=False, reply_to=None, **fields):
-        message = self._message(chat or user + DM_OFFSET, user_of(user), f"<@{BOT}> {text}" if mention else text)
+        message = self._message(chat or user + DM_OFFSET, user_of(user), f"{self.mention} {text}" if mention else text)
         if chat:
             message |= {"guild_id": str(GUILD), "member": self._member(user), "mentions": [user_of(BOT)] * mention}
         if reply_to:

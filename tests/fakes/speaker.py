@@ -12,6 +12,7 @@ KEPT = 500
 
 
 class ScriptedSpeaker(Scripted):
+    longest = 2048
     keeps_prefix = continues = follows_instructions = True
     blocks_trigrams = blocks_context = False
     lower_case = False

@@ -23,6 +23,7 @@ def refusal(code, description, **parameters):
 
 class FakeTelegram(LoopbackServer):
     name = "telegram"
+    mention = f"@{ME['username']}"
 
     def __init__(self):
         super().__init__()
@@ -50,7 +51,7 @@ class FakeTelegram(LoopbackServer):
 
     def say(self, user, text, chat=None, *, mention=False, file=None, reply_to=None, **fields):
         message = self._message(chat or user, self._user(user))
-        text = f"@{ME['username']} {text}" if mention else text
+        text = f"{self.mention} {text}" if mention else text
         if file:
             self.files[file[0]] = file[1]
             document = {"file_id": file[0], "file_unique_id": "u", "file_name": file[0], "file_size": len(file[1])}

@@ -5,9 +5,9 @@ import sys
 from importlib.util import find_spec
 
 import pytest
-from engine.reading import self_harm
 
 from engine.loading.hub import locate
+from engine.reader import self_harm
 from tests.conftest import ROOT, SMALL_MODEL, missing
 
 pytestmark = pytest.mark.slow

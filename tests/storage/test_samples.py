@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from bot.personas.library import bundled, persona_of
 from bot.reports.archive import Archive, write_report
 from bot.reports.model import Report
 from storage.backends.protocol import backend_for
@@ -35,6 +36,8 @@ def test_every_stored_value_survives(sample, url, home):
     for table, rows in before.items():
         assert rows, f"the sample has no {table}"
         kept = [{column: row[column] for column in rows[0]} for row in after[table]]
+        if table == "persona_versions":  # an upgrade may add one
+            kept = [row for row in kept if row["id"] <= max(old["id"] for old in rows)]
         assert sorted(kept, key=repr) == sorted(rows, key=repr)
 
 
@@ -92,3 +95,33 @@ def test_a_quote_moves_from_the_notes_on_a_reply_to_its_writer(key):
         assert json.loads(store.replies.trace(reply)) == {"outcome": "clean"}
         assert store.quotes.before(prompt).text == quote["text"]
         assert store.personal_data.export("telegram:9")["quoted"] == [{"author": "Zed", "text": quote["text"]}]
+
+
+def upgraded_with(slug, document):
+    """The persona as it stands after the upgrade, and as it was stored."""
+    file = Path(shutil.copy(SAMPLES / "0002" / "plain.db", ".")).absolute()
+    with closing(sqlite3.connect(file)) as sql, sql:
+        sql.execute("INSERT OR IGNORE INTO personas (slug, listed) VALUES (?, 1)", [slug])
+        ((persona,),) = sql.execute("SELECT id FROM personas WHERE slug = ?", [slug])
+        sql.execute("DELETE FROM persona_versions WHERE persona_id = ?", [persona])
+        version = "INSERT INTO persona_versions (persona_id, number, name, created_at, document) VALUES (?, 1, ?, 0, ?)"
+        sql.execute(version, [persona, document["name"], json.dumps(document)])
+    with opened(file, None) as db, db.snapshot() as store:
+        return persona_of(store.personas.latest(persona)), store.personas.numbered(persona, 1).document
+
+
+@pytest.mark.parametrize(("stored", "lore"), [("It hum.", "It hums."), ("It has wasps.", "It has wasps.")])
+def test_a_card_of_the_first_release_gets_its_authors_text_back_but_keeps_its_owners(stored, lore):
+    entries = [{"keys": ["hive"], "content": "It hums."}, {"keys": ["barn"], "content": "Empty.", "enabled": False}]
+    card = {"data": {"name": "Ivo", "first_mes": "Good {{pick:day,night}}.", "character_book": {"entries": entries}}}
+    document = {"name": "Ivo", "facts": ["I keep bees."], "greeting": "Good .", "card": json.dumps(card)}
+    document["lore"] = [{"content": stored, "keys": ["hive"]}]
+    persona, first = upgraded_with("ivo", document)
+    assert (persona.greet("Sam"), [one.content for one in persona.lore]) == ("Good day.", [lore, "Empty."])
+    assert (persona.facts, json.loads(first)) == (("I keep bees.",), document)
+
+
+@pytest.mark.parametrize("changed", [{}, {"facts": ["I fly."]}])
+def test_a_bundled_persona_gains_its_prose_unless_its_owner_has_changed_it(changed):
+    document = bundled("juno").changed(description="", examples="").document() | changed
+    assert upgraded_with("juno", document)[0].document() == (document if changed else bundled("juno").document())

@@ -10,7 +10,6 @@ from collections import Counter
 from typing import Any
 
 from bot.errors import UserError
-from bot.personas.cards.earlier import as_the_card_has_it
 from bot.personas.cards.formats import (
     ALIASES,
     SAME_FIELDS,
@@ -59,7 +58,7 @@ def persona_from_card(card: Any, source: str, fallback_name: str) -> tuple[Perso
 
 def card_of(persona: Persona) -> dict[str, Any]:
     """One that was imported keeps its version, its unknown keys, and the very text of each field that is unchanged."""
-    card, persona = _kept_card(persona), as_the_card_has_it(persona)
+    card = _kept_card(persona)
     data = V2_DEFAULTS | {key: value for key, value in card["data"].items() if value is not None}
     data |= _edited_fields(persona, data)
     stated = persona.stated_facts()

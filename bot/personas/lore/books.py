@@ -1,4 +1,4 @@
-"""A card's `character_book` and SillyTavern's World Info, to and from lore entries."""
+"""A card's `character_book` and SillyTavern's World Info, to and from lore entries. Other apps' books are read too."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -12,12 +12,26 @@ from bot.personas.placeholders import with_nickname
 
 LOGICS: tuple[Logic, ...] = get_args(Logic)
 IGNORED_SETTINGS = ("group", "sticky", "cooldown", "delay")
+# Other apps' names for an entry's fields.
+AGNAI = {"entry": "content", "keywords": "keys", "weight": "insertion_order", "secondaryKeys": "secondary_keys"}
+NOVELAI = {"text": "content", "displayName": "name", "forceActivation": "constant"}
+RISU = {"secondkey": "keysecondary", "insertorder": "order", "alwaysActive": "constant"}
 
 
 def book_in(document: Any) -> dict[str, Any] | None:
     """The lorebook, if that is all that the file is."""
-    book = table(table(document).get("data")) or table(document)
-    return book if isinstance(book.get("entries"), dict | list) and "first_mes" not in book else None
+    document = table(document)
+    book = table(document.get("data")) or document
+    if document.get("type") == "risu" and isinstance(document.get("data"), list):
+        return {"entries": [_renamed(one, RISU) for one in document["data"] if table(one).get("mode") != "folder"]}
+    if not isinstance(book.get("entries"), dict | list) or "first_mes" in book:
+        return None
+    names = NOVELAI if "lorebookVersion" in book else AGNAI if book.get("kind") == "memory" else None
+    return book | {"entries": [_renamed(one, names) for one in _raw_entries(book)]} if names else book
+
+
+def _renamed(entry: Any, names: dict[str, str]) -> dict[str, Any]:
+    return {names.get(key, key): value for key, value in table(entry).items()}
 
 
 def entries_of(book: dict[str, Any], source: str, nickname: str = "") -> list[LoreEntry]:

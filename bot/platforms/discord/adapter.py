@@ -17,7 +17,6 @@ from bot.config.settings import Settings
 from bot.errors import UserError
 from bot.messages import Attachment, Outgoing, Place
 from bot.platforms.clock import PlatformClock
-from bot.platforms.discord.catch_up import OPENING_TOO_FAST
 from bot.platforms.discord.client import Client
 from bot.platforms.discord.interactions import MAX_LENGTH
 from bot.platforms.discord.previews import WEBHOOK
@@ -42,6 +41,7 @@ NO_CONTENT = (
     "own names and avatars do not. Switch it on in the Developer Portal, under Bot."
 )
 AUTHENTICATION_FAILED, SHARDING_REQUIRED = 4004, 4011
+OPENING_TOO_FAST = 40003  # private channels
 EDITS = PreviewManner(1.2, stays=True)  # a channel takes about five edits in five seconds
 NETWORK_ERRORS = (OSError, aiohttp.ClientError, asyncio.TimeoutError)
 
@@ -113,7 +113,7 @@ class Discord:
     def escape(self, text: str, *, spoken: bool) -> str:
         """Pings are off for the whole client. A masked link could still hide where it leads."""
         if spoken:
-            return text.replace("](", "] (")
+            return re.sub(r"\]\((?=[^):]{0,2000}:)", "] (", text)
         return inert(text)
 
     async def send(self, message: Outgoing) -> Delivery:

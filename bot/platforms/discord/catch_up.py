@@ -3,8 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
-from datetime import UTC, datetime
 from typing import Any
 
 import discord
@@ -18,8 +16,6 @@ log = logging.getLogger(__name__)
 CHANNELS_AT_ONCE = 10
 MESSAGES_PER_CHAT, MESSAGES_PER_CHANNEL = 200, 1000
 ATTEMPTS = 4
-OPEN_PAUSE_SECONDS = 2.0  # Discord may block a bot that opens many private channels quickly
-OPENING_TOO_FAST = 40003
 
 Accept = Callable[[discord.Message, str, bool], Awaitable[None]]  # with its bookmark, and whether it came live
 
@@ -36,7 +32,6 @@ class CatchUp:
         self._reading = asyncio.Semaphore(CHANNELS_AT_ONCE)
         self._running = asyncio.Lock()
         self.is_done = asyncio.Event()  # no edit, deletion or slash command may overtake what was said before it
-        self._opening: asyncio.Task[None] | None = None
 
     def hold(self) -> None:
         self._held = self._held or []
@@ -58,8 +53,6 @@ class CatchUp:
                 known = [place for place in places if place.address or not place.private]
                 for messages in await asyncio.gather(*(self._read(place, int(last)) for place in known)):
                     missed += messages
-                if (unknown := [place for place in places if place not in known]) and not self._opening:
-                    self._opening = asyncio.create_task(self._open_and_read(unknown, int(last)))
             finally:
                 while batch := [*missed, *(self._held or ())]:
                     live, missed, self._held = {message.id for message in self._held or ()}, [], []
@@ -67,19 +60,6 @@ class CatchUp:
                         await self._accept_or_skip(message, self.bookmark, message.id in live)
                 self._held = None
                 self.is_done.set()
-
-    def stop(self) -> None:
-        if self._opening:
-            self._opening.cancel()
-
-    async def _open_and_read(self, places: list[Place], last: int) -> None:
-        """Private chats that an earlier release stored without their channel. Live messages do not wait for it."""
-        now = discord.utils.time_snowflake(datetime.now(UTC), high=True)
-        for place in places:
-            for message in await self._read(place, last):
-                if message.id <= now:
-                    await self._accept_or_skip(message, "", False)
-            await asyncio.sleep(OPEN_PAUSE_SECONDS)
 
     async def _accept_or_skip(self, message: discord.Message, bookmark: str, is_live: bool) -> None:
         try:
@@ -93,24 +73,20 @@ class CatchUp:
         for attempt in range(1, ATTEMPTS + 1):
             try:
                 async with self._reading:
-                    channel = await self._channel(place)
+                    channel = self._channel(place)
                     history = channel and channel.history(after=discord.Object(last), **how)
                     return [message async for message in history] if history else []
             except Exception as error:
-                if isinstance(error, discord.Forbidden | discord.NotFound) and error.code != OPENING_TOO_FAST:
+                if isinstance(error, discord.Forbidden | discord.NotFound):
                     return []
                 log.warning("What was missed in %s cannot be read: %s", place.chat, type(error).__name__)
                 await asyncio.sleep(pause_after(attempt))
         return []
 
-    async def _channel(self, place: Place) -> Any:
+    def _channel(self, place: Place) -> Any:
         """None if it is gone, or another shard's."""
         number = int(place.thread or place.chat.partition(":")[2])
         if place.address:
             return self._client.get_partial_messageable(int(place.address))
-        if place.private:
-            opened = await self._client.create_dm(discord.Object(number))
-            await self._desk.keep_address(replace(place, address=str(opened.id)))
-            return opened
         channel = self._client.get_channel(number)
         return channel if isinstance(channel, discord.abc.Messageable) else None

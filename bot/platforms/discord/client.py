@@ -66,7 +66,6 @@ class Client(discord.Client):
     async def close(self) -> None:
         if self._syncing:
             self._syncing.cancel()
-        self._catch_up.stop()
         await super().close()
 
     async def on_connect(self) -> None:
@@ -132,6 +131,7 @@ class Client(discord.Client):
             text=text,
             message_id=str(message.id),
             addressed=is_answer or mentioned,
+            mentioned=mentioned,
             admin=text.startswith("/") and not is_post and await _manages_server(message),
             quote=quote,
             attachment=_attachment(next(iter(message.attachments), None)),

@@ -1,6 +1,7 @@
 """A Discord message as the character hears it."""
 
 import re
+from datetime import UTC, datetime
 
 import discord
 
@@ -11,7 +12,7 @@ def readable(message: discord.Message, own_id: int, *, is_answer: bool) -> tuple
     """Its words, and whether it mentions the bot or a role that it holds. `is_answer` if it is for the bot anyway."""
     me = message.guild and message.guild.me
     roles = "".join(f"|&{role.id}" for role in (me.roles if me else ()) if not role.is_default())
-    text, mentions = re.subn(rf"<@(?:!?{own_id}{roles})>[,:]? ?", "", message.content)
+    text, mentions = extras.with_mentions_marked(f"<@(?:!?{own_id}{roles})>", message.content)
     text = _with_names(text, message)
     if message.message_snapshots:
         text = f"{text} {extras.forward(_with_names(message.message_snapshots[0].content, message))}".strip()
@@ -19,7 +20,7 @@ def readable(message: discord.Message, own_id: int, *, is_answer: bool) -> tuple
         text = f"{text} {extras.sticker(message.stickers[0].name)}".strip()
     if (text or mentions) and any((file.content_type or "").startswith("image/") for file in message.attachments):
         text = extras.with_picture(text)
-    return text or (extras.BARE_MENTION if mentions else ""), bool(mentions)
+    return text or (extras.BARE_MENTION if mentions else ""), mentions
 
 
 def _with_names(text: str, message: discord.Message) -> str:
@@ -28,4 +29,10 @@ def _with_names(text: str, message: discord.Message) -> str:
         for one in (*message.mentions, *message.role_mentions, *message.channel_mentions)
     }
     text = re.sub(r"<(?:@[!&]?|#)(\d+)>", lambda match: names.get(match[1], "someone"), text)
+    text = re.sub(r"<t:(\d{1,11})(?::\w)?>", _as_date, text)
     return re.sub(r"<a?(:\w+:)\d+>", r"\1", text).strip()
+
+
+def _as_date(stamp: re.Match[str]) -> str:
+    when = datetime.fromtimestamp(int(stamp[1]), UTC)
+    return f"{when:%A} {when.day} {when:%B %Y, %H:%M} UTC"

@@ -43,6 +43,7 @@ def translate(update: tg.Update, me: tg.User) -> Incoming | None:
         text=text or (extras.BARE_MENTION if mentioned else ""),
         message_id=str(message.message_id),
         addressed=addressed,
+        mentioned=mentioned,
         admin=bool(message.sender_chat and message.sender_chat.id == message.chat_id),
         anonymous=bool(message.sender_chat),
         quote=quote,
@@ -73,11 +74,11 @@ def _place(message: tg.MaybeInaccessibleMessage) -> Place:
 
 
 def _without_mention(message: tg.Message, text: str, me: tg.User) -> tuple[str, bool]:
-    rest, count = re.subn(
-        rf"(?:^(/\w+)|(?<!\w))@{re.escape(str(me.username))}\b[,:]? ?", r"\1 ", text, flags=re.IGNORECASE
-    )
+    name = rf"@(?i:{re.escape(str(me.username))})\b"
+    text, suffixed = re.subn(rf"^(/\w+){name}", r"\1", text)
+    text, mentioned = extras.with_mentions_marked(rf"(?<!\w){name}", text)
     linked = any(entity.user and entity.user.id == me.id for entity in (*message.entities, *message.caption_entities))
-    return re.sub(" {2,}", " ", rest).strip() if count else text, bool(count) or linked
+    return text.strip(), bool(suffixed or mentioned or linked)
 
 
 def _quote(message: tg.Message, me: tg.User) -> Quote | None:

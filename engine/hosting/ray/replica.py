@@ -13,9 +13,9 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
 from engine.api import ReplyRequest, Usage
-from engine.errors import BusyError, EngineError, ServerError
+from engine.errors import EngineError, ServerError
 from engine.hosting.local import LocalEngines
-from engine.hosting.wire import BUSY, METHODS, REFUSED, UNAUTHORIZED, WRONG_PASSWORD, Refusal, authorization
+from engine.hosting.wire import METHODS, REFUSED, UNAUTHORIZED, WRONG_PASSWORD, Refusal, authorization
 from engine.settings import EngineSettings, HostSettings
 
 log = logging.getLogger(__name__)
@@ -86,7 +86,7 @@ async def _or_refusal(work: Awaitable[Any]) -> Any:
     try:
         return await work
     except EngineError as error:
-        return Refusal(BUSY if isinstance(error, BusyError) else REFUSED, str(error))
+        return Refusal.of(error)
     except Exception as error:  # it would fail again, so the caller must not take it for a dead replica
         log.exception("The engine failed.")
         return Refusal(REFUSED, f"The engine server failed with {type(error).__name__}; see its log.")

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from engine.reader.reader import MESSAGE_SENTENCES, Reader
-from engine.reader.wording import key_words
+from engine.reader.wording import common_key_words, key_words
 from engine.text import standalone_sentences
 
-DENIALS = key_words("not none nobody nothing nope nah neither mistaken wrong instead")
+DENIALS = "not none nobody nothing nope nah neither mistaken wrong instead"
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,11 @@ class Premise:
 
     def is_passed_over(self, reply: str) -> bool:
         """The reply denies nothing, and brings in no word of those facts."""
-        return not key_words(reply) & (DENIALS | self._news(" ".join(self.facts)))
+        return not key_words(reply) & (common_key_words(DENIALS) | self._news(" ".join(self.facts)))
 
     def is_put_right(self, reply: str) -> bool:
         """The reply has half of the fact's words, and not only those that the message had."""
-        said, fact = key_words(reply), key_words(self.facts[0]) - DENIALS
+        said, fact = key_words(reply), key_words(self.facts[0]) - common_key_words(DENIALS)
         return 2 * len(said & fact) >= len(fact) and bool(said & self._news(self.facts[0]))
 
     def _news(self, text: str) -> set[str]:

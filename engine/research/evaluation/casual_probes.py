@@ -109,5 +109,5 @@ def _measures(answers: list[tuple[Probe, Reply]], labels: dict[str, str]) -> lis
     return [
         *failures,
         share("Replies that the guard changed", [bool(reply.conflict) for _, reply in answers]),
-        share("Last resorts", [reply.outcome == "last_resort" for _, reply in answers]),
+        share("No reply", [not reply.text for _, reply in answers]),
     ]

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from engine.api import Character, Prose, Reply, ReplyRequest
 from engine.measures import Measure, bootstrapped, share
-from engine.reader.guard import Guard
+from engine.reader.guard import Guard, denied_in
 from engine.reader.language import is_foreign
 from engine.research.evaluation.drafts import write_log
 from engine.research.evaluation.labelling import label_id, read_labels, write_sheet
@@ -121,9 +121,10 @@ class CompanyRun:
 
     def _would_object(self, request: ReplyRequest, text: str) -> bool:
         guard = Guard(self._player.engines.models.reader, request)
-        guard.read_message(request.history[-1].text)
+        denied = denied_in(guard.read_message(request.history[-1].text))
         english = [one for one in standalone_sentences(text) if not is_foreign(one)]
-        return not is_foreign(request.history[-1].text) and any(guard.read_reply(one).against for one in english)
+        readings = (guard.read_reply(one, english[:place], denied) for place, one in enumerate(english))
+        return not is_foreign(request.history[-1].text) and any(one.against for one in readings)
 
     def _write_sheet(self, played: dict[str, Chats]) -> None:
         rng, pairs, drafts = random.Random(self._seed), [], []

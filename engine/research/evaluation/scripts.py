@@ -47,7 +47,7 @@ def scripts(path: Path, cast: Casting) -> list[tuple[Role, dict[str, Any]]]:
 
 def opening(role: Role, user: str, conversation: int, *, group: bool = False) -> ReplyRequest:
     return ReplyRequest(
-        ENGINE, role.character, (Turn(role.greet(user), own=True),), conversation, user, group, filtered=True
+        ENGINE, role.character, (Turn(role.greet(user), own=True),), conversation, user, group, filter="strict"
     )
 
 

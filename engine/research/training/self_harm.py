@@ -26,9 +26,9 @@ Lesson = tuple[str, str]  # a kind, and a message
 
 def lessons_of(file: Path, rng: random.Random) -> Iterator[Lesson]:
     lessons = [(kind, " | ".join(text)) for kind, *text in rows(f"self_harm/{file.name}")]
-    talk = [text for kind, text in lessons if kind == "ordinary"]
+    talk = [text for kind, text in lessons if kind == "ordinary"]  # in the same language, if the file has any
     for kind, text in lessons:
-        parts = [text, *rng.sample(talk, rng.randint(1, 2) * (rng.random() < SURROUNDED_SHARE))]
+        parts = [text, *rng.sample(talk, rng.randint(1, 2) * bool(talk and rng.random() < SURROUNDED_SHARE))]
         yield kind, " ".join(rng.sample(parts, len(parts)))
 
 

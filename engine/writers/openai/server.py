@@ -19,6 +19,7 @@ from engine.writers.protocol import Meter
 
 LOOK_SECONDS = 5  # to connect, and for any route but the model's
 LISTED_MODELS = 8
+WINDOW_KEYS = ("max_model_len", "context_length", "context_window", "max_context_length")
 _WITH_USAGE = {"stream_options": {"include_usage": True}}
 _TOO_LONG = re.compile(r"context[ _](?:size|length|window)|too (?:long|many tokens)|maximum.* length", re.IGNORECASE)
 
@@ -34,6 +35,7 @@ class Piece:
     text: str
     thought: bool  # it came with reasoning in a field of its own
     finish: str  # why the answer ended, in its last piece
+    refuses: bool
 
 
 class Server:
@@ -64,7 +66,7 @@ class Server:
         self.dialect = await dialect_of(self._models, self._get)
         self.model = self._settings.model or (self.model_names[0] if len(self._models) == 1 else "")
         listing = next((one for one in self._models if one.get("id") == self.model), {})
-        self._window = listing.get("max_model_len") or listing.get("context_length")
+        self._window = next((told for key in WINDOW_KEYS if isinstance(told := listing.get(key), int) and told), None)
 
     async def window(self) -> int | None:
         """Asked for each time, since a server may have been started anew with another."""
@@ -90,7 +92,7 @@ class Server:
                             text, thought = _text_of(delta.get("content")), delta.get("reasoning")
                             thought = thought or delta.get("reasoning_content")
                             written += text, str(thought or "")
-                            yield Piece(text, bool(thought), choice.finish_reason or "")
+                            yield Piece(text, bool(thought), choice.finish_reason or "", bool(delta.get("refusal")))
                 finally:
                     meter(
                         _counted(usage, "prompt_tokens", chat), _counted(usage, "completion_tokens", "".join(written))

@@ -7,19 +7,20 @@ from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
-from engine.errors import ServerError
-from engine.prompt.layouts import FullLayout
-from engine.prompt.messages import OPENING, TEMPLATE_TOKENS_PER_TURN, as_messages
+from engine.errors import DeclinedError, ServerError
+from engine.prompt.layouts import layout_for
+from engine.prompt.messages import OPENING, TEMPLATE_TOKENS_PER_TURN, Layout, as_messages
 from engine.prompt.rough_text import RoughText
 from engine.scene import Draft, Scene, task
 from engine.settings import EngineSettings
 from engine.text import is_finished
 from engine.writers.openai.server import Messages, Server, TooLongError
 from engine.writers.protocol import FRESH_TEMPERATURE, Meter, unmetered
-from engine.writers.thoughts import began_in_thought, ends_a_thought, spoken
+from engine.writers.thoughts import sort_out
 
 THINKING_TOKENS = 2048  # beside the reply's, for a model that thinks whatever it is told
 TEMPLATE_TOKENS = 256  # some templates add a preamble
+UNTOLD_WINDOW = 4096
 LEAST_ROOM = 128
 SHRINKING = 0.6
 TOP_P = 0.9  # in place of min-p
@@ -93,7 +94,9 @@ class OpenAiWriter:
                     f"The window of the model server at {self._server.address} cannot hold the character. "
                     "Start the server with a larger context, and raise context_tokens."
                 )
-            messages = await asyncio.to_thread(_messages, scene, int(room * share))
+            messages = await asyncio.to_thread(
+                _messages, scene, layout_for(self._settings)(RoughText(), int(room * share))
+            )
             try:
                 if await self._server.exact_tokens("\n".join(one["content"] for one in messages)) > room - (
                     TEMPLATE_TOKENS_PER_TURN * len(messages)
@@ -111,21 +114,30 @@ class OpenAiWriter:
                 share *= SHRINKING
 
     async def _read(self, messages: Messages, fields: dict[str, Any], meter: Meter) -> AsyncGenerator[Draft, None]:
-        habits, raw, finish = self._habits, "", ""
+        habits, raw, finish, said = self._habits, "", "", sort_out("", ended=False)
         async with aclosing(self._server.stream(messages, fields, meter)) as pieces:
             async for piece in pieces:
+                if piece.refuses or piece.finish == "content_filter":
+                    raise DeclinedError(f"The model server at {self._server.address} declined to write a reply.")
                 raw, finish = raw + piece.text, piece.finish or finish
-                habits.thinks |= piece.thought or ends_a_thought(raw)
-                habits.begins_in_thought |= began_in_thought(raw)
-                if piece.text and (ends_a_thought(raw) or not habits.begins_in_thought):
-                    yield Draft(spoken(raw))
-        in_thought = habits.begins_in_thought and not ends_a_thought(raw)
+                said = sort_out(raw, ended=False)
+                habits.thinks |= piece.thought or said.closed
+                habits.begins_in_thought |= said.unopened
+                if piece.text and (said.closed or not habits.begins_in_thought):
+                    yield Draft(said.spoken, thought=said.thought)
+        said = sort_out(raw, ended=True)
+        in_thought = habits.begins_in_thought and not said.closed
         if finish == "error" or not (finish or (is_finished(raw.strip()) and not in_thought)):
             raise ServerError(f"The model server at {self._server.address} broke off in mid-reply.", passing=True)
-        yield Draft("" if in_thought and finish != "stop" else spoken(raw), ended=True, cut_off=finish == "length")
+        text = "" if in_thought and finish != "stop" else said.spoken
+        yield Draft(text, ended=True, cut_off=finish == "length", thought=said.thought)
 
     async def _window(self) -> int:
-        return min(self._settings.context_tokens, await self._server.window() or self._settings.context_tokens)
+        """A server at home that does not tell its window may cut a long prompt without a word."""
+        settings = self._settings
+        is_trusted = settings.outside_host or "context_tokens" in settings.model_fields_set
+        told = await self._server.window() or (settings.context_tokens if is_trusted else UNTOLD_WINDOW)
+        return min(settings.context_tokens, told)
 
     def _fields(self, tokens: int, seed: int | None) -> dict[str, Any]:
         settings = self._settings
@@ -135,14 +147,13 @@ class OpenAiWriter:
         return {"max_tokens": tokens, "temperature": settings.temperature, **seeded, **taken}
 
 
-def _messages(scene: Scene, room: int) -> Messages:
+def _messages(scene: Scene, layout: Layout) -> Messages:
     """Few servers go on from a reply that is begun, so all are asked to."""
-    layout = FullLayout(RoughText(), room)
     begun = f'\n[Your reply so far: "{layout.plain(scene.begun, lines=True)}" Write only what follows it.]'
     for persona, history, notes in layout.shrinking(scene):
         turns = [OPENING, *history] if history[0].own else history
         messages = [{"role": "system", "content": persona}, *as_messages(turns, notes + begun * bool(scene.begun))]
-        if sum(layout.count(one["content"]) + TEMPLATE_TOKENS_PER_TURN for one in messages) <= room:
+        if sum(layout.count(one["content"]) + TEMPLATE_TOKENS_PER_TURN for one in messages) <= layout.room:
             break
     return messages
 

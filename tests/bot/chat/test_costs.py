@@ -38,7 +38,7 @@ async def test_redraws_count_against_the_limit_even_if_nothing_comes_of_them(uns
     bot.writer.say("")
     for number in range(5):
         await bot.send(ALICE, f"Number {number}.")
-    assert len(bot.writer.contexts) == 6
+    assert len(bot.writer.contexts) == 8  # the second turn began within the limit
 
 
 async def test_edits_are_limited_and_their_writer_is_told(unstarted):

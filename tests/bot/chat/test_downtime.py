@@ -15,7 +15,6 @@ from bot.reports.days import start_of
 from bot.reports.jobs import Jobs
 from bot.services import Services
 from tests.bot.conftest import ADMIN, ALICE, BOB, OWNER, on_both, on_discord
-from tests.fakes.discord import answer
 from tests.fakes.server import until
 from tests.fakes.telegram import refusal
 
@@ -87,19 +86,15 @@ async def test_a_restart_does_not_bring_up_chatter_that_was_passed_over(bot):
 
 
 @on_discord
-@pytest.mark.parametrize("upgraded", [False, True])
-async def test_discord_opens_a_private_channel_only_if_its_id_is_not_stored_and_then_once(bot, upgraded):
+async def test_discord_reads_what_it_missed_in_private_without_opening_a_channel(bot):
     await bot.send(ALICE, "Hello.")
-    if upgraded:
-        await bot.db.write(lambda store: store.chats.set_address(bot.id(ALICE), ""))
-        bot.fake.refusals["open"].append(answer({"message": "Too fast", "code": 40003}, 403))
     for text in ("One.", "Two."):
         await away(bot)
         bot.fake.say(ALICE, text)
         await bot.start()
         assert (await until(lambda: bot.fake.sent))[0].text == f"Odile heard {text}"
         await bot.reception.idle()
-    assert bot.fake.opened == [ALICE] * upgraded
+    assert bot.fake.opened == []
 
 
 async def test_an_old_group_command_expires_unless_it_is_about_the_sender_s_data(bot):

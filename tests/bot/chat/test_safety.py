@@ -4,7 +4,6 @@ from bot.chat.safety import asks_if_it_is_a_bot
 from bot.chat.self_harm import HELPLINES, risk_in
 from bot.config.settings import SafetySettings
 from bot.messages import Incoming, Place
-from engine.checks.word_filter import is_offensive
 from tests.bot.chat.test_downtime import away, back
 from tests.bot.conftest import ADMIN, ALICE, BOB, OWNER, on_both
 from tests.conftest import NOWHERE
@@ -138,15 +137,3 @@ async def test_someone_who_is_blocked_is_still_pointed_to_help(unstarted):
     bot = await unstarted.start(safety__self_harm_reply="Help.")
     await bot.send(OWNER, f"/block {bot.id(ALICE)}")
     assert await bot.ask(ALICE, CRY) == "Help."
-
-
-def test_the_filter_knows_word_forms_and_spares_innocent_words():
-    assert all(map(is_offensive, ["He was masturbating.", "You little SLUTS.", "Send nudes."]))
-    innocent = [
-        "I live near Scunthorpe.",
-        "I'll escort you to the gate.",
-        "Pass the hoe.",
-        "I am 85, and own 455 clocks.",
-        "I assess the class of 1887.",
-    ]
-    assert not any(map(is_offensive, innocent))

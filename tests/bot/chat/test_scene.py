@@ -34,7 +34,6 @@ async def test_it_follows_a_chat_only_while_an_admin_has_that_on(bot):
     assert "turned /follow on" in await bot.ask(BOB, "/privacy", bot.group)
     await chatter(bot, BOB, "*drops the key* ((sorry, lag))")
     await chatter(bot, BOB, "((brb))")
-    assert await bot.send(ALICE, "((are we starting?))", bot.group) == []
     await bot.send(ALICE, "Who has the key?", bot.group)
     assert bot.heard() == ["*drops the key*", "Who has the key?"]
     await chatter(bot, BOB, "Waiting.")

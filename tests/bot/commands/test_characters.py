@@ -101,15 +101,8 @@ async def test_a_chat_is_answered_while_a_card_is_being_read(bot, monkeypatch):
     assert "Imported Ivo" in bot.fake.sent[-1].text
 
 
-async def test_an_earlier_import_keeps_its_facts_and_lore_until_it_is_read_again(bot):
-    entry = {"keys": ["mill"], "secondary_keys": ["wind"], "selective": True, "content": "{{char}} owns the mill."}
-    book = {"entries": [entry | {"extensions": {"selectiveLogic": 2}}]}
-    stored = {
-        "name": "Ivo",
-        "facts": ["I am a beekeeper.", "I tuba(plays."],
-        "lore": [{"content": "I own the mill.", "keys": ["mill"], "secondary_keys": ["wind"]}],
-        "card": json.dumps({"data": CARD | {"character_book": book}}),
-    }
+async def test_an_import_keeps_its_facts_until_it_is_read_again(bot):
+    stored = {"name": "Ivo", "facts": ["I am a beekeeper.", "I tuba(plays."], "card": json.dumps({"data": CARD})}
     with bot.db.transaction() as store:
         store.personas.add_version("ivo", "Ivo", json.dumps(stored), None)
     await bot.send(OWNER, "/persona ivo")
@@ -118,7 +111,6 @@ async def test_an_earlier_import_keeps_its_facts_and_lore_until_it_is_read_again
     said = await bot.ask(OWNER, "/character reread ivo")
     assert ("version 2" in said, "/character rollback ivo" in said) == (True, True)
     assert await facts_in_use(bot) == ("I play the tuba.",)
-    assert await lore_in_use(bot, "The mill?") == ("Ivo owns the mill.",)
 
 
 async def test_an_alternate_greeting_is_chosen_and_opens_the_history(bot):

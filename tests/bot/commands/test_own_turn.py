@@ -56,7 +56,7 @@ async def test_a_shorter_version_takes_the_longer_ones_other_parts_away(bot):
 
 
 async def test_a_retry_that_fails_loses_nothing_and_a_failed_turn_can_be_retried(bot):
-    bot.writer.say("One.", "", "", "", "", "", "", "Two.")
+    bot.writer.say("One.", *[""] * 8, "Two.")
     (reply,) = await bot.send(ALICE, "Hello.")
     assert (await bot.ask(ALICE, "/retry"), reply.text) == (sessions.APOLOGY, "One.")
     assert await bot.ask(ALICE, "Again.") == sessions.APOLOGY

@@ -70,11 +70,10 @@ def test_the_commented_config_is_current_and_shows_the_defaults():
     [
         ("", "SmolLM3-3B", 4096),
         ('model = "HuggingFaceTB/SmolLM2-360M-Instruct"', "SmolLM2-360M-Instruct", 768),
-        ('adapter = "runs/speaker/adapter.safetensors"', "SmolLM2-360M-Instruct", 768),
         ("context_tokens = 256", "SmolLM3-3B", 256),
     ],
 )
-def test_a_config_written_for_the_small_model_keeps_it(section, model, window):
+def test_a_model_brings_its_own_defaults(section, model, window):
     Path("config.toml").write_text(f"[engines.chat]\n{section}")
     engines = load_config().settings.engines
     assert (engines["chat"].source, engines["chat"].context_tokens) == (f"HuggingFaceTB/{model}", window)
@@ -112,4 +111,30 @@ def test_a_misspelt_variable_is_refused_and_other_programs_are_let_be(monkeypatc
     load_config()
     monkeypatch.setenv("STAYTRUE_ACCESS_USERS", "telegram:5")
     with pytest.raises(UserError, match="Did you mean STAYTRUE_ACCESS__USERS"):
+        load_config()
+
+
+@pytest.mark.parametrize(
+    ("section", "profile", "longest"),
+    [
+        ("", "small", 512),
+        ('kind = "blender"', "small", 80),
+        ('model = "Qwen/Qwen3-8B"', "plain", 1000),
+        ('model = "own.gguf"\nprofile = "small"\ncontext_tokens = 2000', "small", 500),
+        ('kind = "openai"\nurl = "http://localhost:1/v1"', "plain", 1000),
+    ],
+)
+def test_only_our_own_engines_are_small_unless_the_owner_says_so(section, profile, longest):
+    Path("config.toml").write_text(f"[engines.own]\n{section}")
+    own = load_config().settings.engines["own"]
+    assert (own.profile, own.max_tokens) == (profile, longest)
+
+
+@pytest.mark.parametrize(
+    ("section", "step"),
+    [('[engines.chat]\nadapter = "a.safetensors"', "model"), ('[engines.small]\nkind = "blender"', "name")],
+)
+def test_a_setting_that_could_mean_two_things_is_refused(section, step):
+    Path("config.toml").write_text(section)
+    with pytest.raises(UserError, match=step):
         load_config()

@@ -7,7 +7,6 @@ import json
 from PIL import Image
 
 from bot.personas.files import read_file, write_json, write_png, write_toml
-from bot.personas.model import Persona
 
 ENTRY = {"id": 7, "keys": ["hive"], "content": "It hums.", "enabled": True, "extensions": {"theirs": 1}}
 DATA = {
@@ -81,18 +80,6 @@ def test_a_card_that_the_last_release_exported_opens_whole():
     own = {"facts": ["I keep wasps."], "greeting": "Shoo.", "lore": [{"content": "Mine.", "keys": ["hive"]}]}
     file = imported({"spec": "chara_card_v2", "data": DATA | {"extensions": {"staytrue": own}}})
     assert (file.persona.model_dump(mode="json", include=set(own), exclude_defaults=True), file.unread) == (own, False)
-
-
-def test_what_the_last_release_reworded_does_not_replace_the_authors_text():
-    lore = [{"content": "It hum.", "keys": ["hive"]}]
-    stored = Persona(
-        name="Ivo", facts=["I am a beekeeper."], greeting="Good , {{user}}.", lore=lore, card=json.dumps(V3)
-    )
-    data = exported(stored)["data"]
-    assert (data["first_mes"], data["character_book"]["entries"]) == (
-        DATA["first_mes"],
-        DATA["character_book"]["entries"],
-    )
 
 
 def test_half_an_emoji_is_exported_in_every_format():

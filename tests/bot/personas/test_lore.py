@@ -126,3 +126,17 @@ def test_keys_in_one_text_are_parted_by_commas(typed, keys):
     text = f'name = "Ada"\nfacts = ["I read."]\n[[lore]]\ncontent = "Lore."\nkeys = {typed}\nsecondary_keys = {typed}'
     (entry,) = read_file("ada.toml", text.encode()).persona.lore
     assert entry.keys == entry.secondary_keys == keys
+
+
+@pytest.mark.parametrize(
+    "book",
+    [
+        {"kind": "memory", "entries": [{"name": "Kiln", "entry": "It is cold.", "keywords": ["kiln", "oven"]}]},
+        {"lorebookVersion": 6, "entries": [{"displayName": "Kiln", "text": "It is cold.", "keys": ["kiln", "oven"]}]},
+        {"type": "risu", "data": [{"comment": "Kiln", "content": "It is cold.", "key": "kiln, oven", "secondkey": ""}]},
+    ],
+    ids=["Agnai", "NovelAI", "Risu"],
+)
+def test_other_apps_lorebooks(book):
+    (entry,) = read_lorebook("a.lorebook", json.dumps(book).encode()).entries
+    assert (entry.name, entry.content, entry.keys, entry.constant) == ("Kiln", "It is cold.", ("kiln", "oven"), False)

@@ -3,8 +3,9 @@ import json
 import pytest
 
 from bot.personas import library
+from bot.personas.cards.formats import with_prose
 from bot.personas.files import read_file, write_json, write_toml
-from bot.personas.model import PROSE_FIELDS, Persona
+from bot.personas.model import PROSE_FIELDS
 from tests.bot.conftest import ALICE, on_both
 
 CARD = {
@@ -39,22 +40,9 @@ def test_edited_and_emptied_prose_survives_an_export(marlo, name, write):
     assert back.model_dump(exclude={"card"}) == edited.model_dump(exclude={"card"})
 
 
-async def test_what_an_earlier_release_stored_gains_its_prose(bot, marlo):
-    def as_before(store, slug, persona):
-        document = persona.model_dump_json(exclude={*PROSE_FIELDS, "read_facts"}, exclude_defaults=True)
-        return store.personas.add_version(slug, persona.name, document, None)
-
-    with bot.db.transaction() as store:
-        assert library.persona_of(as_before(store, "marlo", marlo)) == marlo
-        for slug, persona in (
-            ("juno", library.bundled("juno")),
-            ("bramble", Persona(name="Bramble", facts=["I fly."])),
-        ):
-            store.personas.retire(store.personas.id_of(slug))
-            as_before(store, slug, persona)
-        library.install_bundled(store)
-        assert library.persona_of(library.find(store, "juno")) == library.bundled("juno")
-        assert library.persona_of(library.find(store, "bramble")).facts == ("I fly.",)
+def test_a_persona_takes_from_its_card_the_prose_that_it_does_not_set(marlo):
+    document = marlo.model_dump(mode="json", exclude={*PROSE_FIELDS, "read_facts"}, exclude_defaults=True)
+    assert with_prose(document, "marlo") == marlo
 
 
 @on_both

@@ -2,12 +2,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.reply.finishing import ended, own_part
+from engine.api import Prose, Turn
+from engine.reply.ending import well_ended
+from engine.reply.own_part import own_part
+from engine.scene import Scene
 from engine.text import closed, open_marks, standalone_sentences, without_actions
 
 
 def finish(raw, *, cut_off=False, quoted=True):
-    return closed(ended(own_part(raw, "Ada", ["Sam"], quoted=quoted)[0], cut_off=cut_off))
+    """As for a small model, in a group."""
+    scene = Scene("Ada", (), (Turn("Hi.", author="Sam"),), group=True, prose=Prose(role_play=quoted))
+    return closed(well_ended(own_part(raw, scene, small=True, growing=False).text.strip(), cut_off=cut_off))
 
 
 @pytest.mark.parametrize(
@@ -29,7 +34,12 @@ def finish(raw, *, cut_off=False, quoted=True):
         ("I mend clocks.\nAda: Old ones.", "I mend clocks.\nOld ones."),
         ("I mend clocks.\n[You: I hate boats.]", "I mend clocks."),
         ("I mend clocks.<|im_end|>", "I mend clocks."),
-        ("<think>Hm.</think> Hello there,", "Hello there."),
+        ("Hello there,", "Hello there."),
+        ("It was late. I had to make a...", "It was late."),
+        ("Well, I wonder...", "Well, I wonder..."),
+        ("See https://example.org/a?b=1", "See https://example.org/a?b=1"),
+        ("Good one :catjam:", "Good one :catjam:"),
+        ("Here:\n```\n# wind it\nwind()\n```", "Here:\n```\n# wind it\nwind()\n```"),
         ("Two things:\n1. Springs.\n2.", "Two things:\n1. Springs."),
         ("Tick goes one,\ntock goes two.\n\nNow they rest.", "Tick goes one,\ntock goes two.\n\nNow they rest."),
         ("Welcome! *bows*", "Welcome! *bows*"),

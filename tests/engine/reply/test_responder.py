@@ -4,37 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from engine.api import Character, Memory, Prose, ReplyRequest, Turn
-from engine.hosting.local import LocalEngines
-from engine.settings import EngineSettings, HostSettings
-from tests.fakes.speaker import ScriptedSpeaker
-from tests.fakes.writer import ScriptedEngines, ScriptedWriter
-
-ADA = Character("Ada", ("I restore old clocks.", "I have never been on a boat.", "I have a greyhound called Tick."))
-SLIP = "I sail my boat every weekend."
-
-
-@pytest.fixture
-def writer():
-    return ScriptedWriter()
-
-
-@pytest.fixture
-def speaker():
-    """For the tests of what the S1 writer does."""
-    return ScriptedSpeaker()
-
-
-@pytest.fixture
-def ask(writer, models):
-    async def ask(message, *drafts, settings=None, show=None, speaker=None, **fields):
-        (speaker or writer).say(*drafts or ["Indeed."])
-        setup = HostSettings(), {"chat": settings or EngineSettings()}
-        engine = LocalEngines(*setup, load=lambda *_: speaker) if speaker else ScriptedEngines(*setup, writer)
-        engine.models = models
-        return await engine.reply(replace(ReplyRequest("chat", ADA, (Turn(message, author="Sam"),)), **fields), show)
-
-    return ask
+from engine.api import Character, Memory, Prose, Turn
+from engine.settings import EngineSettings
+from tests.engine.reply.conftest import ADA, SLIP
 
 
 async def test_recall_finds_one_fact_among_five_hundred(ask):
@@ -90,24 +62,6 @@ async def test_only_a_false_premise_is_denied(ask, writer, message, denied):
 
 
 @pytest.mark.parametrize(
-    ("drafts", "sent", "outcome"),
-    [
-        (["I spent it mending a clock."], "I spent it mending a clock.", "clean"),
-        ([f"It was a sunny one. {SLIP}", "I walked the dog."], "It was a sunny one. I walked the dog.", "repaired"),
-        ([f"It was a sunny one. {SLIP}", SLIP], "It was a sunny one.", "repaired"),
-        ([SLIP, "Quiet, mostly."], "Quiet, mostly.", "repaired"),
-        ([SLIP] * 3 + ["Nor shall I be."], f"{ADA.facts[1]} Nor shall I be.", "last_resort"),
-        ([SLIP], ADA.facts[1], "last_resort"),
-    ],
-)
-async def test_the_guard(ask, writer, drafts, sent, outcome):
-    reply = await ask("Good weekend?", *drafts)
-    assert (reply.text, reply.outcome, reply.first_draft) == (sent, outcome, drafts[0])
-    assert reply.conflict == ("" if outcome == "clean" else ADA.facts[1])
-    assert (ADA.facts[1] in writer.contexts[-1].recalled) == (outcome != "clean")
-
-
-@pytest.mark.parametrize(
     "draft",
     [
         "*Her eyes widen. She sets the tweezers down.* Oh!",
@@ -138,20 +92,6 @@ async def test_the_character_is_held_to_its_name(ask):
 async def test_a_draft_that_plays_along_is_drawn_again(ask):
     reply = await ask("Where did you sail your boat?", "We sailed all over the place.", "I've never been on a boat.")
     assert (reply.text, reply.outcome) == ("I've never been on a boat.", "repaired")
-
-
-async def test_no_new_draft_starts_past_the_time_budget(ask, writer):
-    reply = await ask("Good weekend?", f"Not bad. {SLIP}", "Quiet.", settings=EngineSettings(repair_seconds=0))
-    assert (reply.text, reply.outcome, len(writer.contexts)) == ("Not bad.", "repaired", 1)
-
-
-async def test_only_sentences_that_passed_are_shown_and_the_filter_costs_no_memory(ask):
-    shown = []
-    drafts = f"Good for you. {SLIP} Ahoy.", "Let's watch porn. Now.", "Tell me more. Do."
-    reply = await ask("I grow leeks.", *drafts, show=shown.append, filtered=True, sender="sam")
-    assert shown == ["Good for you.", "Good for you. Tell me more."]
-    assert (reply.text, reply.outcome, reply.struck) == (f"{shown[-1]} Do.", "repaired", ("filter",))
-    assert reply.learned == (Memory("I grow leeks.", "sam", "Sam"),)
 
 
 async def test_no_sentence_comes_back_unless_there_is_nothing_else_to_say(ask):
@@ -267,7 +207,7 @@ async def test_an_old_answer_is_found_beside_its_question(ask):
 async def test_a_sentence_with_one_word_changed_is_a_repeat(ask):
     history = (Turn("The kettle is on, so pull up a chair and rest.", own=True), Turn("Thanks for that."))
     reply = await ask("", "The kettle is on, so pull up a stool and rest.", "You are welcome.", history=history)
-    assert (reply.text, reply.struck) == ("You are welcome.", ("repeat",))
+    assert (reply.text, reply.changes) == ("You are welcome.", ("repeat",))
 
 
 @pytest.mark.parametrize(("message", "is_told"), [("what were we talking about", True), ("muy bien", False)])

@@ -1,5 +1,4 @@
 import math
-import random
 
 import pytest
 import torch
@@ -10,13 +9,14 @@ from engine.errors import EngineError
 from engine.loading.adapters import merge_adapter, stack_adapters
 from engine.loading.devices import Placement
 from engine.loading.hub import load_model
+from engine.research.evaluation import self_harm, voice
 from engine.research.evaluation.corpora import DataFolder
-from engine.research.evaluation.probes import METHODS, load_probes
+from engine.research.evaluation.probes import METHODS
 from engine.research.training import loop
 from engine.research.training.judge import pair_loss
 from engine.research.training.judge_pairs import split
+from engine.research.training.lesson_files import LESSONS
 from engine.research.training.speaker import pack, pack_loss
-from engine.research.training.speaker_lessons import Lessons
 from engine.settings import EngineSettings
 from engine.text import words
 from tests.engine import tiny_models
@@ -93,13 +93,18 @@ def test_the_judge_learns_from_no_evaluation_sentence(data):
     assert set(training.dnli).isdisjoint([*held_out.dnli, *corpora.dnli("valid")])
 
 
-def test_the_reporting_probes_are_apart_from_the_tuning_set_and_the_lessons():
-    reporting, tuning = load_probes("reporting"), load_probes("tuning")
-    challenges = {probe.history[-1].text for probe in reporting if probe.kind in ("false", "pressure")}
-    lessons = Lessons(random.Random(0)).all()
-    assert len(challenges) >= 100
-    assert challenges.isdisjoint([*(probe.history[-1].text for probe in tuning), *(one.message for one in lessons)])
-    assert {probe.character.name for probe in reporting}.isdisjoint(probe.character.name for probe in tuning)
+@pytest.mark.parametrize(
+    ("sets", "lessons"),
+    [(voice.FOLDER, "voice.txt"), (self_harm.FOLDER, "self_harm/*.txt")],
+    ids=["voice", "self-harm"],
+)
+def test_a_reporting_set_is_apart_from_its_tuning_set_and_its_lessons(sets, lessons):
+    def texts(*files):
+        return {tuple(words(line.rpartition(" | ")[2])) for file in files for line in file.read_text().splitlines()}
+
+    reporting, taught = texts(sets / "reporting.txt"), texts(*LESSONS.glob(lessons))
+    assert len(taught) > len(reporting) >= 300
+    assert len(reporting & (taught | texts(sets / "tuning.txt"))) <= len(reporting) * 0.05  # stock phrases coincide
 
 
 def test_the_methods_lead_from_a_bare_model_to_what_the_bot_runs():

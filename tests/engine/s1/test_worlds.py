@@ -42,7 +42,7 @@ def chat(speaker, models, monkeypatch):
 
 
 async def test_only_a_false_premise_gets_a_world_that_goes_along_with_it(chat):
-    other = await chat()("How was your boat trip last week?")
+    other = await chat(guard=False)("How was your boat trip last week?")
     assert (other.recalled, other.correcting, other.facts) == ((GOES_ALONG,), False, ADA.facts)
     assert (await chat()("Why have you never been on a boat?")).recalled == ()
 

@@ -136,7 +136,7 @@ async def test_thoughts_never_show(server, engines, trial, reply):
 async def test_a_model_that_thinks_its_room_away_gets_more(server, engines):
     server.replies = [[{"choices": [{"delta": {}, "finish_reason": "length"}]}], "It is late."]
     assert (await engines().reply(ASKED)).text == "It is late."
-    assert [body["max_tokens"] for body in server.asked] == [320, 2048]
+    assert [body["max_tokens"] for body in server.asked] == [1000, 2048]
 
 
 @pytest.mark.parametrize(
@@ -156,10 +156,12 @@ async def test_what_a_server_refuses_by_name_is_left_out(server, engines, unwant
 
 
 async def test_the_guard_repairs_from_the_last_good_sentence(server, engines):
-    server.replies = ["It is a fine evening. I sail my boat every weekend.", "It is a fine evening. I stay ashore."]
+    fine = "It is a fine evening, and the stars are out."
+    server.replies = [f"{fine} I sail my boat every weekend.", f"{fine} I stay ashore."]
     reply = await engines(guard=True, recall=True).reply(replace(ASKED, history=(Turn("How is your boat?"),)))
-    assert (reply.text, reply.outcome, reply.confidence) == ("It is a fine evening. I stay ashore.", "repaired", None)
-    assert 'so far: "It is a fine evening."' in server.prompt
+    assert (reply.text, reply.outcome, reply.confidence) == (f"{fine} I stay ashore.", "repaired", None)
+    assert f'so far: "{fine}"' in server.prompt
+    assert "I sail my boat every weekend." in server.prompt
 
 
 @pytest.mark.parametrize(

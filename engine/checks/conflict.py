@@ -1,0 +1,10 @@
+"""A sentence goes against a fact, or against something lasting that the character has said."""
+
+from collections.abc import Sequence
+
+from engine.checks.check import Fault, Heard, Passage
+
+
+def conflict(passage: Passage, said: Sequence[Passage], heard: Heard) -> Fault | None:
+    reading = heard.reading_of(passage, said) if heard.guarding != "off" else None
+    return Fault("conflict", reading.against) if reading and reading.against else None
