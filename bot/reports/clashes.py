@@ -21,7 +21,7 @@ def clashes_in(store: Store, version: int) -> list[list[str]]:
 
 async def find_clashes(db: Database, engines: Engines) -> None:
     for version, facts in (await db.read(_unchecked)).items():
-        pairs = await clashes_among(facts, engines)
+        pairs = await clashes_among(facts, engines, sure=True)
         await db.write(lambda store, key, value: store.state.set(key, value), f"{CLASHES}{version}", json.dumps(pairs))
 
 

@@ -1,16 +1,21 @@
 """What a check is given, and what it answers."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from engine.api import FaultKind, Guarding, ReplyRequest
-from engine.checks.mixups import Mixups
 from engine.code_spans import without_code
-from engine.reader.guard import Guard
 from engine.reader.language import is_foreign
-from engine.reader.reader import Reading
-from engine.reader.voice import VoiceReader
 from engine.text import words
+
+if TYPE_CHECKING:  # the report uses a check's rules, and needs no torch
+    from engine.checks.mixups import Mixups
+    from engine.reader.guard import Guard
+    from engine.reader.reader import Reading
+    from engine.reader.voice import VoiceReader
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from engine.settings import EngineSettings, HostSettings
 from tests.engine.reply.conftest import ADA
 from tests.fakes.model_server import FakeModelServer
 
+ASKED, BEN = (Turn("Well?", author="Sam"),), replace(ADA, name="Ben")
 WORDS = [
     "the",
     "Clock",
