@@ -1,5 +1,6 @@
 """Under the plain profile, the reply is what the server's model wrote, however its stream is cut."""
 
+from dataclasses import replace
 from itertools import pairwise
 
 import pytest
