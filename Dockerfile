@@ -1,13 +1,13 @@
 FROM python:3.11-slim
 
-# The CPU build of torch by default. For CUDA: --build-arg TORCH_INDEX=https://download.pytorch.org/whl/cu130
+# The CPU build of torch by default. compose.gpu.yaml names the one for CUDA.
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
 
 WORKDIR /src
 COPY constraints.txt ./
 RUN pip install --no-cache-dir --no-deps --constraint constraints.txt --index-url "$TORCH_INDEX" torch
 COPY . ./
-RUN pip install --no-cache-dir --constraint constraints.txt . \
+RUN pip install --no-cache-dir --constraint constraints.txt '.[postgres]' \
     && useradd --uid 1000 --create-home staytrue \
     && install -d -o staytrue -m 700 /data /cache
 

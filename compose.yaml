@@ -5,6 +5,8 @@ services:
     init: true
     restart: unless-stopped
     stop_grace_period: 20s
+    extra_hosts:
+      - host.docker.internal:host-gateway # a model server on this machine
     volumes:
       - ./config.toml:/data/config.toml:ro
       - data:/data

@@ -17,7 +17,8 @@ class DeclinedError(SilenceError):
 class ServerError(EngineError):
     """An outside model server failed."""
 
-    def __init__(self, cause: str, *, passing: bool = False, wait: float = 0) -> None:
+    def __init__(self, cause: str, *, passing: bool = False, lone: bool = False, wait: float = 0) -> None:
         super().__init__(cause)
         self.passing = passing  # it may work if asked again
+        self.lone = lone  # it may be this one request, and other chats' may work
         self.wait = wait  # the seconds that the server asked for

@@ -53,7 +53,8 @@ class HostSettings(Section):
     reader: str = ""
     """A file that `staytrue train reader` wrote. Empty means the reader that ships with Staytrue."""
     cache_megabytes: int = Field(400, ge=0)
-    """Memory for conversations' key-value caches. On a CPU, a chat on the default model needs up to 150."""
+    """Memory for conversations' key-value caches. On a CPU, a chat on the default model needs up to 150. On a GPU,
+    it is a quarter of what the model leaves, unless you set it."""
     batch_chats: int = Field(4, ge=1, le=256)
     """How many chats share a decoding step. Raise it on a GPU."""
     queue_turns: int = Field(64, ge=1)

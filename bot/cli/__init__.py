@@ -1,5 +1,6 @@
 """The `staytrue` command. Each subcommand is one module, imported only when it is used."""
 
+import io
 import sys
 import traceback
 from importlib import import_module
@@ -55,6 +56,8 @@ def cli() -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # into a file or a pipe, Windows would use a code page with no emoji
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     try:
         cli(prog_name="staytrue")
     except Exception:

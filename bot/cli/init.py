@@ -6,6 +6,7 @@ import click
 import tomli_w
 
 from bot.cli.options import config_option, config_path
+from bot.cli.suggesting import suggestion
 from bot.config.key import KEEP_A_COPY, add_key
 from bot.config.reference import commented_config
 from bot.config.settings import TOKEN_VARIABLES, Config, load_config
@@ -34,6 +35,8 @@ def command(look: bool) -> None:
         click.echo(f"{env} has a new key, and any chats so far are encrypted with it at the next start. {KEEP_A_COPY}")
         if env.resolve().is_relative_to(config.home.resolve()):
             click.echo(f"{env} is inside the data folder. Move the key elsewhere, or it protects nothing.")
+    if not own and (larger := suggestion()):
+        click.echo(larger)
     click.echo(f"Next: put a bot token into {env}, then run `staytrue doctor`.")
 
 

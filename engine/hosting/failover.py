@@ -28,14 +28,16 @@ class Failover:
         allowed = (one for one in with_fallbacks(self._engines, name)[1:] if one not in request.barred)
         if not (fallback := next(allowed, "")):
             return await _patiently(respond, request, PATIENCE_SECONDS)
-        if name not in self._failed or time.monotonic() > self._failed[name][0]:
+        rests_until, cause = self._failed.get(name, (0.0, ""))
+        if time.monotonic() >= rests_until:
             try:
                 return await _patiently(respond, request, PATIENCE_WITH_FALLBACK_SECONDS)
             except SilenceError:
                 raise
             except EngineError as error:
-                self._failed[name] = time.monotonic() + REST_SECONDS, str(error)
-        cause = self._failed[name][1]
+                cause = str(error)
+                if not (isinstance(error, ServerError) and error.lone):
+                    self._failed[name] = time.monotonic() + REST_SECONDS, cause
         try:
             reply = await self.reply(replace(request, engine=fallback), respond)
         except SilenceError:

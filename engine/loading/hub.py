@@ -7,15 +7,17 @@ from pathlib import Path
 from textwrap import shorten
 from typing import Any
 
+import torch
 import transformers
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download, snapshot_download, try_to_load_from_cache
 from huggingface_hub.errors import GatedRepoError, HFValidationError, LocalEntryNotFoundError, RemoteEntryNotFoundError
 from safetensors import SafetensorError
 
 from engine.errors import EngineError
-from engine.loading.devices import Placement
+from engine.loading.devices import Placement, is_out_of_memory, release_memory
 from engine.loading.download import download
 
+TAKE_A_GGUF = "A GGUF file of it needs about a third as much: see docs/own-model.md."
 SIDE_FILES = ["*.json", "*.txt", "*.model", "*.jinja"]
 # In order of preference. Some Blender checkpoints exist only in the second form.
 WEIGHT_FILES = ["model*.safetensors", "pytorch_model*.bin"]
@@ -66,7 +68,35 @@ def load_config(model: str) -> Any:
 def load_model(auto_class: Any, model: str, placement: Placement) -> Any:
     folder = locate(model)
     with _loading(model):
-        return auto_class.from_pretrained(folder, dtype=placement.dtype).to(placement.device).eval()
+        try:
+            return auto_class.from_pretrained(folder, dtype=placement.dtype).to(placement.device).eval()
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+    release_memory()  # here, where the error no longer holds the weights
+    raise EngineError(f'The model "{model}" does not fit into the memory of {placement.device}. {TAKE_A_GGUF}')
+
+
+def causal_class(config: Any) -> Any:
+    """Some models that also see pictures, such as Mistral's, have no class for text alone."""
+    is_for_text = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+    sees = type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+    return transformers.AutoModelForImageTextToText if sees and not is_for_text else transformers.AutoModelForCausalLM
+
+
+def count_weights(model: str) -> int:
+    """Of a chat model, from its configuration alone, so before they are downloaded. 0 if that cannot be told."""
+    with suppress(OSError, ValueError):
+        folder = Path(model).expanduser()
+        cached = folder if folder.is_dir() else try_to_load_from_cache(model, "config.json")
+        config = transformers.AutoConfig.from_pretrained(cached or hf_hub_download(model, "config.json"))
+        with torch.device("meta"):
+            return (
+                0
+                if hasattr(config, "quantization_config")
+                else causal_class(config).from_config(config).num_parameters()
+            )
+    return 0
 
 
 def _snapshot(model: str, *, offline: bool) -> Path | None:

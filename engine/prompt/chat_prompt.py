@@ -28,8 +28,9 @@ class ChatPrompt:
         self.layout = layout(self.text, room)
         self._tokenizer = tokenizer
         self._template = _NOW.sub(lambda call: repr(_date_as(call[2])), tokenizer.get_chat_template())
-        self._has_system_role = self._keeps("system", "user")
-        self._may_greet = self._keeps("system", "assistant", "user")
+        # Mistral Nemo's template moves the system message into the last one, where no cache would hold it.
+        self._has_system_role = self._keeps("system", "user") and self._keeps("system", "user", "assistant", "user")
+        self._may_greet = self._has_system_role and self._keeps("system", "assistant", "user")
 
     def render(self, scene: Scene) -> list[int]:
         room = self.layout.room
@@ -47,12 +48,13 @@ class ChatPrompt:
         return self.text.encode(_OPEN_THOUGHT.sub("<think>\n\n</think>\n\n", self._apply(messages)))
 
     def _keeps(self, *roles: str) -> bool:
-        """Whether the template takes these roles in this order. Some drop a message without a word."""
-        messages = [{"role": role, "content": f"{role} speaking"} for role in roles]
+        """Whether the template keeps these roles in this order. Some drop a message without a word."""
+        messages = [{"role": role, "content": f"{role} speaking {place}"} for place, role in enumerate(roles)]
         try:
-            return all(message["content"] in self._apply(messages) for message in messages)
+            places = [self._apply(messages).find(message["content"]) for message in messages]
         except TemplateError:
             return False
+        return -1 not in places and places == sorted(places)
 
     def _apply(self, messages: list[dict[str, str]]) -> str:
         options = {"add_generation_prompt": True, "enable_thinking": False, "chat_template": self._template}

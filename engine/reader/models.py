@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from engine.errors import EngineError
+from engine.loading.capacity import place_for_readers
 from engine.loading.devices import place, unused_accelerator
 from engine.loading.hub import locate
 from engine.reader.embedder import Embedder
@@ -30,6 +31,7 @@ class Models:
     def __init__(self, settings: HostSettings, large_folder: Path | None = None) -> None:
         self._large_folder = large_folder
         self.placement = place(settings.device)
+        self.readers_placement = place_for_readers(self.placement) if settings.device == "auto" else self.placement
         if settings.device == "auto" and (advice := unused_accelerator()):
             log.warning("%s", advice)
         self._judge_folder = judge_folder(settings.judge)
@@ -37,11 +39,11 @@ class Models:
 
     @cached_property
     def embedder(self) -> Embedder:
-        return Embedder(self.placement)
+        return Embedder(self.readers_placement)
 
     @cached_property
     def reader(self) -> Reader:
-        return Reader(self.judge, self.placement, self._reader_file)
+        return Reader(self.judge, self.readers_placement, self._reader_file)
 
     @cached_property
     def voice(self) -> VoiceReader:
@@ -50,21 +52,21 @@ class Models:
     @cached_property
     def judge(self) -> ConflictFinder:
         thresholds = Thresholds.load(self._judge_folder)
-        nli = Nli(GENERAL_MODEL, self.placement, self._judge_folder / ADAPTER_FILE)
+        nli = Nli(GENERAL_MODEL, self.readers_placement, self._judge_folder / ADAPTER_FILE)
         return ConflictFinder(self.embedder, nli, thresholds)
 
     @cached_property
     def general(self) -> Nli:
-        return Nli(GENERAL_MODEL, self.placement)
+        return Nli(GENERAL_MODEL, self.readers_placement)
 
     @cached_property
     def second(self) -> ConflictFinder:
-        return ConflictFinder(self.embedder, Nli(SECOND_MODEL, self.placement), SECOND_THRESHOLDS)
+        return ConflictFinder(self.embedder, Nli(SECOND_MODEL, self.readers_placement), SECOND_THRESHOLDS)
 
     @cached_property
     def large(self) -> LargeJudge | None:
         folder = self._large_folder
-        return LargeJudge.load(folder, self.judge, self.reader, self.placement) if folder else None
+        return LargeJudge.load(folder, self.judge, self.reader, self.readers_placement) if folder else None
 
     @cached_property
     def scorer(self) -> Scorer:

@@ -37,12 +37,12 @@ class Comparison:
 
 def compare(settings: EngineSettings, shared: HostSettings) -> Iterator[Comparison]:
     here, exact = Models(shared), Models(shared.model_copy(update={"device": "cpu"}))
-    exact.placement = EXACT
+    exact.placement = exact.readers_placement = EXACT
     for name in ("judge", "reader"):
         got, expected = (getattr(models, name).nli.probabilities(PAIRS) for models in (here, exact))
         gap = float(abs(got - expected).max())
         yield Comparison(
-            f"The {name}'s probabilities on {here.placement} are within {gap:.3f}.", gap <= MOST_PROBABILITY_GAP
+            f"The {name}'s probabilities on {here.readers_placement} are within {gap:.3f}.", gap <= MOST_PROBABILITY_GAP
         )
     gap = max(abs(got - expected) for got, expected in zip(*map(_losses, (here.placement.device, "cpu")), strict=True))
     yield Comparison(f"The losses of {TRAINING_STEPS} training steps are within {gap:.3f}.", gap <= MOST_LOSS_GAP)

@@ -1,8 +1,10 @@
 """A GGUF file's weights, and its tokenizer and chat template under the names that transformers gives them."""
 
 import ctypes
-import logging
+import os
+import re
 import weakref
+from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -14,20 +16,44 @@ from engine.errors import EngineError
 
 PIECE_BYTES = 1024
 _ADDED = llama.LLAMA_TOKEN_ATTR_CONTROL | llama.LLAMA_TOKEN_ATTR_USER_DEFINED
+_ERROR_LEVELS = (3, 4)  # releases differ in which of them is for errors, and which for warnings or debugging
+_errors: deque[str] = deque(maxlen=3)
+
+
+@llama.llama_log_callback  # type: ignore[untyped-decorator]
+def _note(level: int, text: bytes, _: object) -> None:
+    """In place of the bindings' own, which prints each tensor that is loaded."""
+    if level in _ERROR_LEVELS and re.search(b"error|fail|unable", text):
+        _errors.append(text.decode(errors="replace").strip())
+
+
+def last_errors() -> str:
+    said = " ".join(_errors)
+    _errors.clear()
+    return f' It said: "{said}"' if said else ""
+
+
+def has_gpu() -> bool:
+    llama.llama_log_set(_note, ctypes.c_void_p(0))
+    llama.llama_backend_init()
+    return bool(llama.llama_supports_gpu_offload())
 
 
 class LlamaModel:
-    def __init__(self, file: Path, *, gpu: bool) -> None:
-        logging.getLogger("llama-cpp-python").setLevel(logging.CRITICAL + 1)  # or it prints each tensor that it loads
-        llama.llama_backend_init()
-        on_gpu, options = gpu and llama.llama_supports_gpu_offload(), llama.llama_model_default_params()
-        options.n_gpu_layers = -1 if on_gpu else 0
-        if not (handle := llama.llama_model_load_from_file(bytes(file), options)):
+    def __init__(self, file: Path, device: str = "cpu", gpu_layers: int = 0) -> None:
+        """`gpu_layers` is -1 for all."""
+        options = llama.llama_model_default_params()
+        options.n_gpu_layers = gpu_layers = gpu_layers if has_gpu() else 0
+        if number := device.partition(":")[2]:  # or it would be spread over every card
+            options.main_gpu, options.split_mode = int(number), llama.LLAMA_SPLIT_MODE_NONE
+        if not (handle := llama.llama_model_load_from_file(os.fsencode(file), options)):
             raise EngineError(
-                f"llama.cpp cannot load {file}. Check that it is a whole GGUF file of a chat model, and fits in memory."
+                f"llama.cpp cannot load {file}. Check that it is a whole GGUF file of a chat model, and fits in "
+                f"memory.{last_errors()}"
             )
         weakref.finalize(self, llama.llama_model_free, handle).atexit = False
-        self.handle, self.name_or_path, self.device = handle, str(file), "gpu" if on_gpu else "cpu"
+        self.handle, self.name_or_path = handle, str(file)
+        self.device = "cpu" if not gpu_layers else "gpu" if gpu_layers < 0 else f"{gpu_layers} layers on the gpu"
         self.window: int = llama.llama_model_n_ctx_train(handle)
         self._vocabulary = vocabulary = llama.llama_model_get_vocab(handle)
         tokens = range(llama.llama_vocab_n_tokens(vocabulary))

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from engine.errors import EngineError
-from engine.runtimes.llama_model import LlamaModel
+from engine.runtimes.llama_model import LlamaModel, last_errors
 from engine.runtimes.prefix_cache import shared_length
 
 BATCH_TOKENS = 512
@@ -28,7 +28,8 @@ class LlamaRuntime:
         options.kv_unified = options.swa_full = True
         options.n_threads = options.n_threads_batch = torch.get_num_threads()
         if not (context := llama.llama_init_from_model(model.handle, options)):
-            raise EngineError("llama.cpp has no room for its cache. Lower context_tokens, or engine.batch_chats.")
+            advice = "Lower context_tokens, or engine.batch_chats."
+            raise EngineError(f"llama.cpp has no room for its cache. {advice}{last_errors()}")
         self._model, self._context, self._memory = model, context, llama.llama_get_memory(context)
         self._batch = llama.llama_batch_init(BATCH_TOKENS, 0, 1)
         weakref.finalize(self, llama.llama_free, context).atexit = False

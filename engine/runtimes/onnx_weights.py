@@ -18,7 +18,7 @@ from transformers import AutoModelForCausalLM, DynamicCache
 from engine.assets import ASSETS
 from engine.files import write_whole
 from engine.loading.adapters import adapter_changes
-from engine.loading.hub import load_config, load_tokenizer, locate
+from engine.loading.hub import causal_class, load_config, load_tokenizer, locate
 from engine.runtimes.quantising import quantised
 
 # Linear layers that read the same input become one product.
@@ -42,7 +42,7 @@ def part_file(folder: Path, part: int | str) -> Path:
 def skeleton_of(model: str) -> Any:
     """The model without its weights."""
     with torch.device("meta"):
-        return AutoModelForCausalLM.from_config(load_config(model), dtype=torch.float32).eval()
+        return causal_class(config := load_config(model)).from_config(config, dtype=torch.float32).eval()
 
 
 class WeightWriter:

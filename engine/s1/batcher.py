@@ -33,7 +33,7 @@ class Batcher:
         self._tokens = tokens
         self.speaker = speaker
         self._worker = worker
-        self._size = size
+        self._size = self._full_size = size
         self._waiting: deque[_Job] = deque()
         self._running: dict[_Job, Decoding] = {}
         self._task: asyncio.Task[None] | None = None
@@ -60,6 +60,7 @@ class Batcher:
         return [draft async for draft in self.drafts(worlds, settings, seed)][-1]
 
     async def _run(self) -> None:
+        self._size = min(self._size + 1, self._full_size)  # memory may have run short only for a while
         while self._waiting or self._running:
             joining = self._waiting.popleft() if self._waiting and self._has_room_for(self._waiting[0]) else None
             try:
@@ -103,7 +104,7 @@ class Batcher:
         crowd = [*self._running, *([joining] if joining else [])]
         if is_out_of_memory(error) and len(crowd) > 1:
             self._size = len(crowd) // 2
-            log.warning("Out of memory. From now on %d chats share a step.", self._size)
+            log.warning("Out of memory. For now %d chats share a step.", self._size)
             await self._worker.run(self._close, list(self._running))
             await self._worker.run(self.speaker.forget)
             self._waiting.extendleft(reversed(crowd))

@@ -1,5 +1,6 @@
 """Blender, and other encoder-decoders, as a speaker. The whole context is encoded again each turn."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -28,10 +29,11 @@ class Format:
     opening: str = ""
     lower_case: bool = False
     ends_with_eos: bool = True
+    marks_apart: bool = False  # ParlAI split off every punctuation mark in training, and transformers splits only some
 
 
 FORMATS = {
-    "blenderbot-small": Format(lower_case=True, ends_with_eos=False),
+    "blenderbot-small": Format(lower_case=True, ends_with_eos=False, marks_apart=True),
     "blenderbot": Format(between_lines="  ", opening=" "),
 }
 
@@ -71,7 +73,7 @@ class BlenderSpeaker(Speaker):
         return self._encode([*persona[:kept], *earlier[len(earlier) - turns :], message])
 
     def encode(self, reply: str) -> list[int]:
-        tokens = self._text.encode(self._format.opening + self._line(reply))
+        tokens = self._tokens(self._line(reply))
         return [*tokens[: self._positions - 1], self._tokenizer.eos_token_id]
 
     def open(self, prompts: Sequence[Sequence[int]], seed: int) -> tuple[_Rows, Tensor]:
@@ -123,8 +125,13 @@ class BlenderSpeaker(Speaker):
         return self._text.clip(text.lower() if self._format.lower_case else text, self._room // 3)
 
     def _encode(self, lines: list[str]) -> list[int]:
-        tokens = self._text.encode(self._format.opening + self._format.between_lines.join(lines))
+        tokens = self._tokens(self._format.between_lines.join(lines))
         return [*tokens, self._tokenizer.eos_token_id] if self._format.ends_with_eos else tokens
+
+    def _tokens(self, text: str) -> list[int]:
+        if self._format.marks_apart:
+            text = "\n".join(" ".join(re.findall(r"\w+|[^\w\s]", line)) for line in text.split("\n"))
+        return self._text.encode(self._format.opening + text)
 
     def _most(self, limit: int, lines: Callable[[int], list[str]]) -> int:
         """The largest count, up to `limit`, whose lines fit the window."""

@@ -11,13 +11,16 @@ from transformers import GenerationConfig
 
 from engine.assets import ASSETS
 from engine.errors import EngineError
+from engine.loading.capacity import room_for_caches
 from engine.loading.devices import Placement
 from engine.loading.hub import load_config, load_tokenizer, locate
 from engine.prompt.layouts import TerseLayout, layout_for
 from engine.runtimes.prefix_cache import PrefixCache
 from engine.runtimes.reply_tree import ReplyTree
 from engine.runtimes.saved_prompts import SavedPrompts
-from engine.runtimes.torch_runtime import AttentionRuntime, StatefulRuntime, load_torch_runtime
+from engine.runtimes.stateful_runtime import StatefulRuntime
+from engine.runtimes.torch_loading import load_torch_runtime
+from engine.runtimes.torch_runtime import AttentionRuntime
 from engine.scene import Scene
 from engine.settings import DEFAULT_MODELS, SMALL_MODEL, EngineSettings, HostSettings
 from engine.speakers.templated import STRETCH_TOKENS, TemplatedSpeaker
@@ -25,11 +28,10 @@ from engine.speakers.templated import STRETCH_TOKENS, TemplatedSpeaker
 log = logging.getLogger(__name__)
 
 SHIPPED_ADAPTERS = {SMALL_MODEL: ASSETS / "speaker.safetensors"}
-CPU_OPEN_TOKENS = 8192  # 300 MB with the default model
 
 
 class Runtime(Protocol):
-    """Runs the model. States are [layers, keys and values, heads, tokens, head width]."""
+    """Runs the model. States are [..., tokens, width]."""
 
     def prefill(self, past: list[Tensor], tokens: Sequence[int]) -> tuple[Any, Tensor, Tensor | None]:
         """Returns a new row, its logits [vocabulary], and the states of `tokens` if they can be reused."""
@@ -55,14 +57,15 @@ class ChatSpeaker(TemplatedSpeaker):
         stops = _stop_tokens(locate(model), tokenizer)
         super().__init__(tokenizer, window, settings.longest_reply(window), layout, stops)
         self.blocks_trigrams, self.follows_instructions = bool(adapter), not adapter
-        if placement.device == "cpu":
-            self.open_tokens = CPU_OPEN_TOKENS
-        self._cache = PrefixCache(shared.cache_megabytes * 2**20)
         self._fed: dict[int, list[int]] = {}  # the tokens of each open row
         self._forgotten: set[int] = set()  # rows that were open at a `forget`, and must leave nothing
         rows = shared.batch_chats * settings.worlds + 1  # one more, for reading ahead
         self._runtime, runs_on, self._saved = _load_runtime(settings, adapter, placement, window, rows)
         self.description = f"{model} on {runs_on}"
+        self.open_tokens, kept_bytes = room_for_caches(shared, placement, getattr(self._runtime, "token_bytes", 0))
+        self._cache = PrefixCache(kept_bytes)
+        if isinstance(self._runtime, StatefulRuntime):
+            self._runtime.budget_bytes = kept_bytes
         self._unsaved: set[tuple[int, ...]] = set()  # personas' prompts that are being read
 
     def keep(self, scene: Scene) -> list[int]:
@@ -74,7 +77,9 @@ class ChatSpeaker(TemplatedSpeaker):
         return tokens
 
     def read_ahead(self, tokens: Sequence[int]) -> int:
-        if (known := self._cache.known(tokens)) < len(tokens) and not isinstance(self._runtime, StatefulRuntime):
+        if isinstance(self._runtime, StatefulRuntime):
+            return self._runtime.read_ahead(tokens, STRETCH_TOKENS, self._personas.values())
+        if (known := self._cache.known(tokens)) < len(tokens):
             self.close(self.open([tokens[: known + STRETCH_TOKENS]], 0)[0])
         if (known := self._cache.known(tokens)) == len(tokens) and self._saved and tuple(tokens) in self._unsaved:
             self._unsaved.remove(tuple(tokens))
@@ -122,7 +127,8 @@ class ChatSpeaker(TemplatedSpeaker):
 
     def forget(self, conversations: Collection[int] | None = None) -> None:
         self._forgotten = set(self._fed)
-        self._cache.keep_only(self._spared(conversations))
+        keeper = self._runtime if isinstance(self._runtime, StatefulRuntime) else self._cache
+        keeper.keep_only(self._spared(conversations))
 
 
 def _load_runtime(

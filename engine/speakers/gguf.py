@@ -1,6 +1,7 @@
 """A GGUF file on llama.cpp's bindings, as a speaker."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 
 import torch
 from torch import Tensor
@@ -12,13 +13,15 @@ from engine.prompt.layouts import layout_for
 from engine.settings import EngineSettings, HostSettings
 from engine.speakers.templated import STRETCH_TOKENS, TemplatedSpeaker
 
+GPU_LAYERS = (-1, 56, 44, 36, 28, 22, 16, 10)  # all, and then ever fewer, until they fit
+
 
 class GgufSpeaker(TemplatedSpeaker):
     follows_instructions, blocks_trigrams = True, False
 
     def __init__(self, settings: EngineSettings, shared: HostSettings, placement: Placement) -> None:
         try:
-            from engine.runtimes.llama_model import LlamaModel
+            from engine.runtimes.llama_model import LlamaModel, has_gpu
             from engine.runtimes.llama_runtime import LlamaRuntime
         except ModuleNotFoundError:
             raise EngineError(
@@ -26,13 +29,23 @@ class GgufSpeaker(TemplatedSpeaker):
             ) from None
         if settings.adapter not in ("auto", "none"):
             raise EngineError("An adapter cannot be added to a GGUF file. Take `adapter` out of this engine.")
-        model = LlamaModel(locate_gguf(settings.source), gpu=shared.device != "cpu")
-        window = min(settings.context_tokens, model.window)
+        file, rows = locate_gguf(settings.source), shared.batch_chats * settings.worlds + 1  # one to read ahead
+
+        def load(gpu_layers: int) -> tuple[LlamaModel, LlamaRuntime, int]:
+            model = LlamaModel(file, shared.device, gpu_layers)
+            window = min(settings.context_tokens, model.window)
+            tokens = max(2, settings.worlds) * window + rows * settings.longest_reply(window)
+            return model, LlamaRuntime(model, tokens, rows), window
+
+        for gpu_layers in GPU_LAYERS if shared.device != "cpu" and has_gpu() else ():
+            with suppress(EngineError):
+                model, self._runtime, window = load(gpu_layers)
+                break
+        else:
+            model, self._runtime, window = load(0)
         longest = min(settings.longest_reply(window), window // 2)
         super().__init__(model, window, longest, layout_for(settings), model.stop_tokens)
-        rows = shared.batch_chats * settings.worlds + 1  # one more, for reading ahead
         self.open_tokens = max(2, settings.worlds) * window
-        self._runtime = LlamaRuntime(model, self.open_tokens + rows * longest, rows)
         self.description = f"{settings.source} on llama.cpp ({model.device})"
 
     def read_ahead(self, tokens: Sequence[int]) -> int:

@@ -10,7 +10,7 @@ from transformers import DynamicCache
 
 from engine.loading.devices import Placement
 from engine.runtimes.reply_tree import ReplyTree
-from engine.runtimes.torch_runtime import AttentionRuntime, states_of
+from engine.runtimes.torch_runtime import AttentionRuntime
 from engine.scene import Scene
 from engine.settings import EngineSettings, HostSettings
 from engine.speakers.cvae.files import load_cvae
@@ -114,4 +114,4 @@ class UaCvaeSpeaker(Speaker):
     def _prefill(self, prompt: Sequence[int], draw: _Draw) -> tuple[Any, Tensor, Tensor]:
         known = draw.cache.get_seq_length()
         embedded = self.model.inputs(self.model.padded([prompt]), draw.z_u)[0, known:]
-        return self._runtime.prefill([states_of(draw.cache, 0, known)] if known else [], embedded)
+        return self._runtime.prefill([self._runtime.states_of(draw.cache, 0, known)] if known else [], embedded)

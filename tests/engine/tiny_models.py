@@ -66,6 +66,34 @@ def with_convolutions(folder):
     return causal(folder, tf.Lfm2Config, layer_types=["conv", "full_attention"])
 
 
+def qwen3_5(folder):
+    linear = {f"linear_{name}": size for name, size in (("key_head_dim", 8), ("value_head_dim", 8))}
+    linear |= {"linear_num_key_heads": 2, "linear_num_value_heads": 2, "initializer_range": 0.2}
+    return causal(
+        folder, tf.Qwen3_5TextConfig, head_dim=16, layer_types=["linear_attention", "full_attention"], **linear
+    )
+
+
+def gemma4(folder):
+    """Its layers differ in width, and the later ones read the earlier ones' keys and values."""
+    layers = {"num_hidden_layers": 4, "layer_types": ["sliding_attention", "full_attention"] * 2, "sliding_window": 16}
+    widths = {
+        "head_dim": 8,
+        "global_head_dim": 16,
+        "hidden_size_per_layer_input": 4,
+        "vocab_size_per_layer_input": 49152,
+    }
+    return causal(folder, tf.Gemma4TextConfig, num_kv_shared_layers=2, **layers, **widths)
+
+
+def mistral3(folder):
+    tokenizer, sizes = load_tokenizer(SMALL_MODEL), {"hidden_size": 32, "intermediate_size": 32, "head_dim": 16}
+    sizes |= {"num_hidden_layers": 2, "num_attention_heads": 2}
+    text = tf.MistralConfig(vocab_size=len(tokenizer), num_key_value_heads=2, initializer_range=0.5, **sizes)
+    config = tf.Mistral3Config(text_config=text, vision_config=tf.PixtralVisionConfig(**sizes))
+    return saved(folder, tf.Mistral3ForConditionalGeneration, config, tokenizer)
+
+
 def gemma3(folder):
     """As in the real 1B, a special token lies beyond the logits, and activations are too large for float16."""
     tokenizer = load_tokenizer(SMALL_MODEL)

@@ -52,7 +52,7 @@ class FakeDiscord(LoopbackServer):
         self.permissions = TALK
         self.content_intent = True
         self._interactions = {}
-        self._webhooks = []
+        self.webhooks, self.most_webhooks = {}, 15
         self._nonces = {}
         self.opened = []  # the users whose private channel the bot asked for
         self.refusals = defaultdict(list)  # what the next requests to "sync" or "open" get
@@ -275,8 +275,8 @@ class FakeDiscord(LoopbackServer):
                 return answer([one for one in said if int(one["id"]) > int(request.query["after"])][:limit][::-1])
             case "PATCH" | "DELETE", "channels", _, "messages", number:
                 return self._rewrite(number, body, by_webhook=False)
-            case "PATCH" | "DELETE", "webhooks", _, "hook", "messages", number:
-                return self._rewrite(number, body, by_webhook=True, thread=request.query.get("thread_id"))
+            case "PATCH" | "DELETE", "webhooks", webhook, "hook", "messages", number:
+                return self._rewrite(number, body, by_webhook=webhook, thread=request.query.get("thread_id"))
             case "PATCH", "webhooks", _, token, "messages", "@original":
                 interaction = self._interactions[token]
                 self.require(interaction.pop("first", False), "an edit of a response that was not deferred")
@@ -291,22 +291,27 @@ class FakeDiscord(LoopbackServer):
             case "POST", "interactions", number, token, "callback":
                 return self._respond(number, self._interactions[token], body, files)
             case "GET", "channels", _, "webhooks":
-                return answer(self._webhooks)
+                return answer(list(self.webhooks.values()))
             case "POST", "channels", _, "webhooks":
                 self.require(self.permissions & MANAGE_WEBHOOKS, "no right to manage webhooks")
-                self._webhooks.append({"id": str(WEBHOOK), "type": 1, "token": "hook", "user": user_of(BOT), **body})
-                return answer(self._webhooks[-1])
-            case "PATCH", "webhooks", *_:
+                if len(self.webhooks) >= self.most_webhooks:
+                    return answer({"message": "Maximum number of webhooks reached", "code": 30007}, 400)
+                number = str(WEBHOOK + 100 * len(self.webhooks))
+                self.webhooks[number] = {"id": number, "type": 1, "token": "hook", "user": user_of(BOT), **body}
+                return answer(self.webhooks[number])
+            case "PATCH", "webhooks", number, *_:
                 self.avatars.append(body["avatar"])
-                return answer(self._webhooks[-1])
-            case "POST", "webhooks", _, "hook":
+                self.webhooks[number] |= body
+                return answer(self.webhooks[number])
+            case "POST", "webhooks", number, "hook":
+                body |= {"face": self.webhooks[number].get("avatar")}
                 self.require(request.query.get("wait") in ("1", "true"), "without wait, a failure is silent")
                 self.require(not re.search("(?i)clyde|discord", body["username"]), "a refused webhook name")
                 return self._record(
                     int(request.query.get("thread_id", CHANNEL)),
                     body,
                     files,
-                    webhook_id=str(WEBHOOK),
+                    webhook_id=number,
                     application_id=str(BOT),
                 )
             case "POST", "webhooks", _, token:
@@ -329,9 +334,10 @@ class FakeDiscord(LoopbackServer):
 
     def _rewrite(self, number, body, by_webhook, thread=None):
         sent = self.find(number)
-        if not sent or (by_webhook and sent.thread != (thread and int(thread))):
+        wanted = by_webhook, thread and int(thread)
+        if not sent or (by_webhook and (sent.raw["message"].get("webhook_id"), sent.thread) != wanted):
             return answer({"message": "Unknown Message", "code": 10008}, 404)
-        self.require(by_webhook == bool(sent.name), "only its sender can change a message")
+        self.require(bool(by_webhook) == bool(sent.name), "only its sender can change a message")
         if not body:
             self.withdraw(sent)
             return web.Response(status=204)

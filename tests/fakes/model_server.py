@@ -15,11 +15,15 @@ MODEL = "tiny:latest"
 COMMON = {"model", "messages", "stream", "max_tokens", "temperature", "top_p", "seed", "stream_options"}
 FIELDS = {
     "ollama": {"reasoning_effort"},
-    "llamacpp": {"chat_template_kwargs", "min_p", "dry_multiplier"},
+    "llamacpp": {"chat_template_kwargs", "min_p", "dry_multiplier", "dry_penalty_last_n"},
     "vllm": {"chat_template_kwargs", "min_p"},
     "koboldcpp": {"min_p", "dry_multiplier"},
     "organization_owner": {"reasoning_effort"},
     "openrouter": {"reasoning", "min_p"},
+    "google": {"reasoning_effort"},
+    "system": {"reasoning_effort"},
+    "groq": {"reasoning_effort"},
+    "deepseek": {"thinking"},
     "plain": {"max_completion_tokens"},
 }
 HANG, DROP, CLOSE = "<hang>", "<drop>", "<close>"  # words of a reply
@@ -46,7 +50,7 @@ class FakeModelServer(LoopbackServer):
         self.replies = ["Indeed it is."]  # the last is said again; each is a text, or a list of deltas and events
         self.trial = "Hello."
         self.refuse = lambda body: None
-        self.usage = None
+        self.usage = self.no_list = None
         own = {
             "ollama": {
                 "/api/version": lambda: {"version": "0.24.0"},
@@ -78,11 +82,14 @@ class FakeModelServer(LoopbackServer):
         listed = {
             "vllm": {"max_model_len": self.window},
             "openrouter": {"context_length": self.window, "top_provider": {}},
+            "groq": {"context_window": self.window, "owned_by": "Meta"},
             "ollama": {"owned_by": "library"},
         }
         return {"object": "list", "data": [{"id": MODEL, "owned_by": self.kind, **listed.get(self.kind, {})}]}
 
     async def _page(self, request):
+        if request.path == "/v1/models" and self.no_list:
+            return error(*self.no_list)
         if request.path not in self._pages:
             raise web.HTTPNotFound(text="404 page not found")
         return web.json_response(self._pages[request.path]())

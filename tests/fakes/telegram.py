@@ -32,7 +32,6 @@ class FakeTelegram(LoopbackServer):
         self.admins = set()
         self.looked_up = []
         self.files = {}
-        self.drafts = []
         self.polls = 0
         self.privacy_mode = False
         self.token = TOKEN
@@ -161,12 +160,6 @@ class FakeTelegram(LoopbackServer):
     async def _sendMessage(self, form):
         self._check_text(form, SEND_FIELDS)
         return self._record(form, form["text"], {})
-
-    async def _sendMessageDraft(self, form):
-        self._check_text(form, {"chat_id", "message_thread_id", "draft_id"})
-        self.require(int(form["chat_id"]) > 0 and int(form["draft_id"]), "a draft is private, and its id is not 0")
-        self.drafts.append(form["text"])
-        return True
 
     async def _editMessageText(self, form):
         self._check_text(form, {"chat_id", "message_id", "reply_markup"})

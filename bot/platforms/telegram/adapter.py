@@ -43,7 +43,8 @@ NOT_ADMIN_SECONDS = 30  # so long may a new admin have to wait for their rights
 BUTTONS_PER_ROW = 3
 CAPTION_LENGTH = 1024
 # A chat takes about one message a second and a group twenty a minute, edits included.
-DRAFTS, EDITS = PreviewManner(1.0, stays=False), PreviewManner(4.0, stays=True)
+# Telegram's own drafts are not used: on Android one blocks the send button, and it vanishes after 30 seconds.
+IN_PRIVATE, IN_A_GROUP = PreviewManner(1.5, stays=True), PreviewManner(4.0, stays=True)
 BAD_TOKEN = "Telegram refused the token. Copy it again from @BotFather into TELEGRAM_BOT_TOKEN, and check base_url."
 
 
@@ -109,15 +110,12 @@ class Telegram:
         return Delivery(key_of(self._bot_id, _address(message.place)[0], int(handle)), handle) if handle else Delivery()
 
     def previews_in(self, place: Place) -> PreviewManner:
-        return DRAFTS if place.private else EDITS
+        return IN_PRIVATE if place.private else IN_A_GROUP
 
     async def preview(self, message: Outgoing) -> str:
-        message, (chat, thread) = self._signed(replace(message, text=unfinished(message.text))), _address(message.place)
+        message = self._signed(replace(message, text=unfinished(message.text)))
         async with self._translating_errors(message.place):
-            if message.place.private:
-                text, entities = with_entities(message.text)
-                await self._bot.send_message_draft(chat, int(message.reply_to or 1), text, thread, entities=entities)
-            elif message.replaces:
+            if message.replaces:
                 await self._replace_preview(message)
             else:
                 return str((await self._post(message)).message_id)

@@ -75,6 +75,4 @@ def judge_version(folder: Path, large: Path | None = None, reader: str = "") -> 
 
 
 def _not_a_judge(folder: Path, error: Exception) -> EngineError:
-    return EngineError(
-        f"{folder} holds no judge ({error}). Set engine.judge to what `staytrue train judge` wrote."
-    )
+    return EngineError(f"{folder} holds no judge ({error}). Set engine.judge to what `staytrue train judge` wrote.")

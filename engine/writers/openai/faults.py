@@ -6,24 +6,43 @@ from typing import Any
 
 import openai
 
-from engine.errors import ServerError
+from engine.errors import DeclinedError, EngineError, ServerError
 
 QUOTED_CHARACTERS = 200
 ECHO_CHARACTERS = 16
-_NO_CREDIT = re.compile(r"insufficient_quota|credit|billing", re.IGNORECASE)
+# Ordinary rate limits also speak of quotas, plans and billing.
+_NO_CREDIT = re.compile(r"insufficient[ _](?:quota|credit|balance|funds)|credit balance|credits are depleted", re.I)
+_MODERATED = re.compile(
+    r"moderation|flagged|safety|content[ _](?:policy|filter|management|exists risk)|prohibited", re.I
+)
+_TOO_LONG = re.compile(r"context[ _](?:size|length|window)|too (?:long|many tokens)|maximum.* length", re.IGNORECASE)
+
+
+class TooLongError(ServerError):
+    """The prompt does not fit the server's window, or its limit for one request."""
 
 
 def said_by(error: Exception) -> str:
-    """Servers put their words under `error`, `message`, `detail` or `msg`, some within another."""
+    """Servers put their words under `error`, `message`, `detail` or `msg`, some within another or in a list."""
     body: Any = getattr(error, "body", None)
-    while isinstance(body, dict):
-        body = next((body[key] for key in ("error", "message", "detail", "msg") if body.get(key)), None)
+    while body and isinstance(body, dict | list):
+        keys = ("error", "message", "detail", "msg")
+        body = body[0] if isinstance(body, list) else next((body[key] for key in keys if body.get(key)), None)
     return " ".join(str(body or "").split())
 
 
-def fault_of(error: Exception, address: str, private: str) -> ServerError:
-    """The server's own words are left out if they repeat any of `private`, which holds the key and the chat."""
-    status, said = _status(error), said_by(error)[:QUOTED_CHARACTERS]
+def is_about_its_fields(error: Exception) -> bool:
+    """Whether a request that was refused as malformed might pass with fewer fields."""
+    body = str(getattr(error, "body", ""))
+    return _status(error) in (400, 422) and not any(one.search(body) for one in (_NO_CREDIT, _MODERATED, _TOO_LONG))
+
+
+def fault_of(error: Exception, address: str, private: str, *, in_a_chat: bool, missing: str = "") -> EngineError:
+    """The server's own words are left out if they repeat any of `private`, which holds the key and the chat.
+
+    `missing` is the advice for a 404, if the server does not list the model.
+    """
+    status, said, body = _status(error), said_by(error)[:QUOTED_CHARACTERS], str(getattr(error, "body", ""))
     private = " ".join(private.split())
     pieces = (said[start : start + ECHO_CHARACTERS] for start in range(len(said) - ECHO_CHARACTERS + 1))
     quote = "" if not said or said[0] == "<" or any(piece in private for piece in pieces) else f' It said: "{said}"'
@@ -32,18 +51,23 @@ def fault_of(error: Exception, address: str, private: str) -> ServerError:
         return ServerError(f"{server} is too slow, or hangs. If it is only slow, raise timeout_seconds.", passing=True)
     if isinstance(error, openai.APIConnectionError):
         return ServerError(f"{server} cannot be reached, or broke off. Is it running at that `url`?", passing=True)
-    if status in (401, 403):
-        return ServerError(f"{server} refuses the key, or wants one. Check the variable that api_key_env names.")
-    if status == 402 or (status in (400, 429) and _NO_CREDIT.search(str(getattr(error, "body", "")))):
+    if status == 402 or (status in (400, 403, 429) and _NO_CREDIT.search(body)):
         return ServerError(f"{server} says that the account is out of credit.{quote}")
+    if status == 413 or (status in (400, 422) and _TOO_LONG.search(said_by(error))):
+        return TooLongError(f"The window of the model server at {address} is too small.")
+    if in_a_chat and status in (0, 400, 403, 422, 451) and _MODERATED.search(body):
+        return DeclinedError(f"{server} declined to write a reply.{quote}")
+    if status == 401 or (status == 403 and not in_a_chat):
+        return ServerError(f"{server} refuses the key, or wants one. Check the variable that api_key_env names.")
     if status == 429:
         return ServerError(f"{server} is limiting the rate of requests.{quote}", passing=True, wait=_asked_wait(error))
-    if status == 503:
+    if status in (503, 529):
         return ServerError(f"{server} is loading or busy.{quote}", passing=True, wait=_asked_wait(error))
     if status in (404, 405):
-        return ServerError(f"{server} has no such route or model. Check `model`, and that `url` ends in /v1.{quote}")
+        advice = f"{server} has no such route or model. Check `model`, and that `url` ends in /v1."
+        return ServerError(f"{missing or advice}{quote}")
     if 400 <= status < 500 and status != 408:
-        return ServerError(f"{server} refused the request ({status}).{quote}")
+        return ServerError(f"{server} refused the request ({status}).{quote}", lone=in_a_chat)
     return ServerError(f"{server} failed{f' ({status})' if status else ' in mid-reply'}.{quote}", passing=True)
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,26 +13,21 @@ from engine.errors import ServerError
 from engine.prompt.rough_text import RoughText
 from engine.settings import EngineSettings
 from engine.writers.openai.dialects import OLLAMA, PLAIN, dialect_of
-from engine.writers.openai.faults import fault_of, said_by
+from engine.writers.openai.faults import fault_of, is_about_its_fields, said_by
 from engine.writers.protocol import Meter
 
 LOOK_SECONDS = 5  # to connect, and for any route but the model's
 LISTED_MODELS = 8
 WINDOW_KEYS = ("max_model_len", "context_length", "context_window", "max_context_length")
 _WITH_USAGE = {"stream_options": {"include_usage": True}}
-_TOO_LONG = re.compile(r"context[ _](?:size|length|window)|too (?:long|many tokens)|maximum.* length", re.IGNORECASE)
 
 Messages = list[dict[str, str]]
-
-
-class TooLongError(ServerError):
-    """The prompt does not fit the server's window."""
 
 
 @dataclass(frozen=True)
 class Piece:
     text: str
-    thought: bool  # it came with reasoning in a field of its own
+    thought: bool  # the server says that the model has thought, in a field of its own or in its count
     finish: str  # why the answer ended, in its last piece
     refuses: bool
 
@@ -46,6 +40,7 @@ class Server:
         self._models: list[dict[str, Any]] = []
         self._window: int | None = None
         self._refused: set[str] = set()  # fields and roles that it would not take
+        self._thinking_off: tuple[dict[str, Any], ...] = ()  # the first is the way that it took
         # Left alone, the client sends what the environment holds for OpenAI itself to any server.
         unsent = dict.fromkeys(("OpenAI-Organization", "OpenAI-Project"), openai.omit)
         self._client = openai.AsyncOpenAI(
@@ -63,7 +58,7 @@ class Server:
     async def identify(self) -> None:
         listed = (await self._ask(f"{self._settings.url}/models", vital=True)).get("data")
         self._models = [one for one in listed if isinstance(one, dict)] if isinstance(listed, list) else []
-        self.dialect = await dialect_of(self._models, self._get)
+        self.dialect = await dialect_of(self._settings.outside_host, self._models, self._get)
         self.model = self._settings.model or (self.model_names[0] if len(self._models) == 1 else "")
         listing = next((one for one in self._models if one.get("id") == self.model), {})
         self._window = next((told for key in WINDOW_KEYS if isinstance(told := listing.get(key), int) and told), None)
@@ -78,11 +73,13 @@ class Server:
         route = self.dialect.counts_at
         return int((await self._ask(self._root + route, {"prompt": text})).get("value", 0)) if route else 0
 
-    async def stream(self, messages: Messages, fields: dict[str, Any], meter: Meter) -> AsyncGenerator[Piece, None]:
+    async def stream(
+        self, messages: Messages, fields: dict[str, Any], meter: Meter, *, is_trial: bool
+    ) -> AsyncGenerator[Piece, None]:
         """A server counts tokens only at the end of an answer, if at all. Otherwise they are estimated."""
         chat, written, usage = " ".join(message["content"] for message in messages), list[str](), None
-        with self._explained(chat):
-            async with await self._start(messages, self.dialect.fields | _WITH_USAGE | fields) as chunks:
+        with self._explained(chat, in_a_chat=not is_trial):
+            async with await self._start(messages, _WITH_USAGE | fields, is_trial) as chunks:
                 try:
                     # The client's own limit would never pass on a server that sends keep-alive comments.
                     while chunk := await asyncio.wait_for(anext(chunks, None), self._settings.timeout_seconds):
@@ -93,39 +90,46 @@ class Server:
                             thought = thought or delta.get("reasoning_content")
                             written += text, str(thought or "")
                             yield Piece(text, bool(thought), choice.finish_reason or "", bool(delta.get("refusal")))
+                    if _unseen(usage) or _told(getattr(usage, "completion_tokens_details", None), "reasoning_tokens"):
+                        yield Piece("", True, "", False)
                 finally:
-                    meter(
-                        _counted(usage, "prompt_tokens", chat), _counted(usage, "completion_tokens", "".join(written))
-                    )
+                    seen = _told(usage, "completion_tokens") or RoughText().count("".join(written))
+                    meter(_told(usage, "prompt_tokens") or RoughText().count(chat), seen + _unseen(usage))
 
-    async def _start(self, messages: Messages, fields: dict[str, Any]) -> Any:
-        """Servers differ in what they take, and name what they do not. That is left out from then on."""
+    async def _start(self, messages: Messages, fields: dict[str, Any], is_trial: bool) -> Any:
+        """Servers differ in what they take. Only what the trial finds out is kept, since no user has a say in it."""
         if not self.model:
-            raise self._no_such_model("Set `model` for this engine.")
+            raise ServerError(f"Set `model` for this engine. {self._listed}")
+        refused, ways = (set(), self.dialect.thinking_off) if is_trial else (set(self._refused), self._thinking_off)
         while True:
-            refused = set(self._refused)
-            body = {key: value for key, value in fields.items() if key not in refused}
+            body = {key: value for key, value in fields.items() if key not in refused} | (ways[0] if ways else {})
             body |= {"max_completion_tokens": fields["max_tokens"]} if "max_tokens" in refused else {}
             sent: Any = _without_system(messages) if "system" in refused else messages
             try:
-                return await self._client.chat.completions.create(
+                chunks = await self._client.chat.completions.create(
                     model=self.model, messages=sent, stream=True, extra_body=body
                 )
-            except openai.NotFoundError:
-                if not self._models and self.dialect is not OLLAMA:
+            except openai.APIStatusError as error:
+                named = _refusable(said_by(error), fields) - refused
+                if not (is_about_its_fields(error) and (named or (ways and is_trial))):
                     raise
-                pull = f"Run `ollama pull {self.model}`." if self.dialect is OLLAMA else "Check `model`."
-                raise self._no_such_model(f'The model "{self.model}" was not found. {pull}') from None
-            except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
-                if _TOO_LONG.search(said := said_by(error)):
-                    raise TooLongError(f"The window of the model server at {self.address} is too small.") from None
-                if not (named := _refusable(said, fields) - refused):
-                    raise
-                self._refused |= named
+                refused, ways = refused | named, ways if named else ways[1:]
+            else:
+                if is_trial:
+                    self._refused, self._thinking_off = refused, ways
+                return chunks
 
-    def _no_such_model(self, advice: str) -> ServerError:
-        names = ", ".join(self.model_names[:LISTED_MODELS]) or "no models"
-        return ServerError(f"{advice} The server at {self.address} lists: {names}.")
+    @property
+    def _listed(self) -> str:
+        return f"The server at {self.address} lists: {', '.join(self.model_names[:LISTED_MODELS]) or 'no models'}."
+
+    @property
+    def _advice_if_missing(self) -> str:
+        names = {name.removeprefix("models/").removesuffix(":latest") for name in self.model_names}
+        if self.model.removesuffix(":latest") in names or not (names or self.dialect is OLLAMA):
+            return ""
+        pull = f"Run `ollama pull {self.model}`." if self.dialect is OLLAMA else "Check `model`."
+        return f'The model "{self.model}" was not found. {pull} {self._listed}'
 
     async def _get(self, path: str) -> dict[str, Any]:
         return await self._ask(self._root + path)
@@ -140,7 +144,8 @@ class Server:
                 else:
                     answer = await self._client.get(url, cast_to=object, options=options)
             except openai.APIStatusError as error:
-                if vital and error.status_code not in (403, 404, 405):
+                # Anthropic's list wants other headers than its chat does, so with a `model` the trial decides.
+                if vital and error.status_code not in (403, 404, 405, *(400, 401) * bool(self._settings.model)):
                     raise
                 return {}
             except openai.APITimeoutError:
@@ -151,11 +156,12 @@ class Server:
         return answer if isinstance(answer, dict) else {}
 
     @contextmanager
-    def _explained(self, chat: str) -> Iterator[None]:
+    def _explained(self, chat: str, *, in_a_chat: bool = False) -> Iterator[None]:
         try:
             yield
         except (openai.APIError, TimeoutError, ValueError) as error:  # the last is for what is not JSON
-            fault = fault_of(error, self.address, f"{self._key} {chat}")
+            private = f"{self._key} {chat}"
+            fault = fault_of(error, self.address, private, in_a_chat=in_a_chat, missing=self._advice_if_missing)
             fault.args = (str(fault).replace(self._key, "[hidden]"),) if self._key else fault.args
             raise fault from None
 
@@ -170,14 +176,19 @@ def _key(variable: str) -> str:
     return key
 
 
-def _counted(usage: object, name: str, text: str) -> int:
+def _told(usage: object, name: str) -> int:
     told = getattr(usage, name, None)
-    return told if isinstance(told, int) and 0 < told < 2**31 else RoughText().count(text)
+    return told if isinstance(told, int) and 0 < told < 2**31 else 0
+
+
+def _unseen(usage: object) -> int:
+    """Gemini counts its thoughts only in the total."""
+    seen = _told(usage, "prompt_tokens"), _told(usage, "completion_tokens")
+    return max(0, _told(usage, "total_tokens") - sum(seen)) if seen[0] else 0
 
 
 def _refusable(said: str, fields: dict[str, Any]) -> set[str]:
-    said = said.lower().replace("think", "reasoning")
-    named = {key for key in (*fields, "system") if key.removesuffix("_effort") in said}
+    named = {key for key in (*fields, "system") if key in said.lower()}
     return named if "max_completion_tokens" in said else named - {"max_tokens"}
 
 

@@ -13,8 +13,9 @@ from engine.prompt.messages import OPENING, TEMPLATE_TOKENS_PER_TURN, Layout, as
 from engine.prompt.rough_text import RoughText
 from engine.scene import Draft, Scene, task
 from engine.settings import EngineSettings
-from engine.text import is_finished
-from engine.writers.openai.server import Messages, Server, TooLongError
+from engine.text import is_finished, sentences
+from engine.writers.openai.faults import TooLongError
+from engine.writers.openai.server import Messages, Server
 from engine.writers.protocol import FRESH_TEMPERATURE, Meter, unmetered
 from engine.writers.thoughts import sort_out
 
@@ -43,9 +44,11 @@ class OpenAiWriter:
         """A trial has the server load the model, and shows whether it thinks aloud."""
         server = self._server
         await server.identify()
-        async for _ in self.changed(max_tokens=TRIAL_TOKENS)._drafts(TRIAL, None, unmetered):
+        trial = self.changed(max_tokens=TRIAL_TOKENS)
+        trial._habits = _Habits(known=True)
+        async for _ in trial._drafts(TRIAL, 0, unmetered):
             pass
-        self._habits.known = True
+        vars(self._habits).update(vars(trial._habits))  # in place, since every changed writer shares them
         self.description = (
             f"{server.model} on {server.dialect.name} at {server.address}, "
             f"with a window of {await self._window()} tokens and without S1"
@@ -84,28 +87,28 @@ class OpenAiWriter:
         """Nothing is kept here."""
 
     async def _drafts(self, scene: Scene, seed: int | None, meter: Meter) -> AsyncGenerator[Draft, None]:
-        habits, window, share = self._habits, await self._window(), 1.0
+        thinks, window, share = self._habits.thinks, await self._window(), 1.0
         while True:
-            thought_before = habits.thinks
-            tokens = min(self._settings.max_tokens + THINKING_TOKENS * habits.thinks, window // (4 - 2 * habits.thinks))
+            tokens = min(self._settings.max_tokens + THINKING_TOKENS * thinks, window // (4 - 2 * thinks))
             room = window - tokens - min(TEMPLATE_TOKENS, window // 8)
             if room * share < LEAST_ROOM:
                 raise ServerError(
                     f"The window of the model server at {self._server.address} cannot hold the character. "
                     "Start the server with a larger context, and raise context_tokens."
                 )
-            messages = await asyncio.to_thread(
-                _messages, scene, layout_for(self._settings)(RoughText(), int(room * share))
-            )
+            layout = layout_for(self._settings)(RoughText(), int(room * share))
+            messages = await asyncio.to_thread(_messages, scene, layout)
             try:
                 if await self._server.exact_tokens("\n".join(one["content"] for one in messages)) > room - (
                     TEMPLATE_TOKENS_PER_TURN * len(messages)
                 ):
                     raise TooLongError("It would cut the persona off.")
-                async with aclosing(self._read(messages, self._fields(tokens, seed), meter)) as drafts:
+                reading = self._read(messages, self._fields(tokens, window, seed), meter, is_trial=scene is TRIAL)
+                async with aclosing(reading) as drafts:
                     async for draft in drafts:
-                        if draft.cut_off and not draft.text.strip() and not thought_before:
-                            habits.thinks = True  # thought took all the room, whether or not the server showed it
+                        if draft.cut_off and not thinks and _is_a_stub(draft, tokens):
+                            thinks = True
+                            self._habits.thinks |= scene is TRIAL
                             break
                         yield draft
                     else:
@@ -113,24 +116,27 @@ class OpenAiWriter:
             except TooLongError:
                 share *= SHRINKING
 
-    async def _read(self, messages: Messages, fields: dict[str, Any], meter: Meter) -> AsyncGenerator[Draft, None]:
-        habits, raw, finish, said = self._habits, "", "", sort_out("", ended=False)
-        async with aclosing(self._server.stream(messages, fields, meter)) as pieces:
+    async def _read(
+        self, messages: Messages, fields: dict[str, Any], meter: Meter, *, is_trial: bool
+    ) -> AsyncGenerator[Draft, None]:
+        """Anyone can get a model to write a tag, so habits are learned from tags only in the trial."""
+        habits, raw, finish, unseen = self._habits, "", "", False
+        async with aclosing(self._server.stream(messages, fields, meter, is_trial=is_trial)) as pieces:
             async for piece in pieces:
                 if piece.refuses or piece.finish == "content_filter":
                     raise DeclinedError(f"The model server at {self._server.address} declined to write a reply.")
-                raw, finish = raw + piece.text, piece.finish or finish
+                raw, finish, unseen = raw + piece.text, piece.finish or finish, unseen or piece.thought
                 said = sort_out(raw, ended=False)
-                habits.thinks |= piece.thought or said.closed
-                habits.begins_in_thought |= said.unopened
                 if piece.text and (said.closed or not habits.begins_in_thought):
                     yield Draft(said.spoken, thought=said.thought)
         said = sort_out(raw, ended=True)
+        habits.thinks |= unseen or (is_trial and said.thought)
+        habits.begins_in_thought |= is_trial and said.unopened
         in_thought = habits.begins_in_thought and not said.closed
         if finish == "error" or not (finish or (is_finished(raw.strip()) and not in_thought)):
             raise ServerError(f"The model server at {self._server.address} broke off in mid-reply.", passing=True)
         text = "" if in_thought and finish != "stop" else said.spoken
-        yield Draft(text, ended=True, cut_off=finish == "length", thought=said.thought)
+        yield Draft(text, ended=True, cut_off=finish == "length", thought=said.thought or unseen)
 
     async def _window(self) -> int:
         """A server at home that does not tell its window may cut a long prompt without a word."""
@@ -139,12 +145,18 @@ class OpenAiWriter:
         told = await self._server.window() or (settings.context_tokens if is_trusted else UNTOLD_WINDOW)
         return min(settings.context_tokens, told)
 
-    def _fields(self, tokens: int, seed: int | None) -> dict[str, Any]:
+    def _fields(self, tokens: int, window: int, seed: int | None) -> dict[str, Any]:
         settings = self._settings
         samplers = {"top_p": TOP_P, "min_p": settings.min_p, "dry_multiplier": settings.repetition_penalty}
+        samplers["dry_penalty_last_n"] = window  # or it sees only 64 tokens, and so no earlier reply
         seeded = {} if settings.seed is None or seed is None else {"seed": seed}
         taken = {name: samplers[name] for name in self._server.dialect.samplers}
         return {"max_tokens": tokens, "temperature": settings.temperature, **seeded, **taken}
+
+
+def _is_a_stub(draft: Draft, tokens: int) -> bool:
+    """Of a draft that ran out of room: whether thought took most of that, even if the server did not say so."""
+    return RoughText().count(draft.text) < tokens // 2 and (draft.thought or len(sentences(draft.text)) < 2)
 
 
 def _messages(scene: Scene, layout: Layout) -> Messages:

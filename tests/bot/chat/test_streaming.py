@@ -27,7 +27,7 @@ async def halfway(bot, go_on, chat):
     bot.writer.say(f"Come in. Mind the {PAUSE} step.")
     bot.writer.pause = go_on.wait
     await bot.accepted(bot.fake.say, ALICE, "Knock knock, anyone home?", chat, mention=bool(chat))
-    await until(lambda: bot.fake.sent or getattr(bot.fake, "drafts", None))
+    await until(lambda: bot.fake.sent)
 
 
 async def texts_in_the_end(bot, go_on):
@@ -36,15 +36,10 @@ async def texts_in_the_end(bot, go_on):
     return [sent.text for sent in bot.fake.sent]
 
 
-async def test_a_private_telegram_chat_gets_drafts_and_then_one_message(bot, go_on):
-    await halfway(bot, go_on, None)
-    assert (bot.fake.drafts, bot.fake.sent) == ([BEGUN], [])
-    assert await texts_in_the_end(bot, go_on) == [WHOLE]
-
-
 @on_both
-async def test_elsewhere_one_message_grows(bot, go_on):
-    await halfway(bot, go_on, bot.group)
+@pytest.mark.parametrize("in_private", [True, False])
+async def test_one_message_grows(bot, go_on, in_private):
+    await halfway(bot, go_on, None if in_private else bot.group)
     assert await texts_in_the_end(bot, go_on) == [WHOLE]
     assert bot.fake.sent[0].earlier == [BEGUN]
 

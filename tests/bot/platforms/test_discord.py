@@ -1,8 +1,12 @@
+import io
+
 import pytest
+from PIL import Image
 
 from bot.chat import sessions
 from bot.errors import UserError
 from bot.messages import Outgoing, Place
+from bot.personas import library
 from bot.platforms.discord import interactions
 from bot.platforms.discord.adapter import Discord
 from tests.bot.conftest import ALICE, BOB, OWNER, on_discord
@@ -50,7 +54,26 @@ async def test_a_persona_speaks_through_a_webhook_and_hears_replies_to_it(unstar
     await bot.send(OWNER, "/swap seraphina", bot.group)
     (second,) = await bot.send(ALICE, "Two.", THREAD, mention=False, reply_to=first)
     assert [(sent.name, sent.thread) for sent in (first, second)] == [("Odile", THREAD), ("Seraphina", THREAD)]
-    assert [avatar and avatar[:14] for avatar in bot.fake.avatars] == ["data:image/png"]
+    assert [sent.raw["face"] and sent.raw["face"][:14] for sent in (first, second)] == [None, "data:image/png"]
+
+
+@pytest.mark.parametrize("room", [15, 1])
+async def test_each_face_keeps_its_webhook_while_the_channel_has_room(unstarted, room):
+    unstarted.fake.permissions |= MANAGE_WEBHOOKS
+    unstarted.fake.most_webhooks, bot = room, await unstarted.start()
+    for slug, colour in (("odile", "red"), ("juno", "blue")):
+        Image.new("RGB", (8, 8), colour).save(face := io.BytesIO(), "PNG")
+        await bot.db.write(library.save, slug, library.bundled(slug), face.getvalue())
+        await bot.send(OWNER, f"/cast add {slug}", bot.group)
+    said = [(await bot.send(ALICE, f"{name}, hello.", bot.group))[0] for name in ("Odile", "Juno", "Odile")]
+    said += await bot.send(BOB, "Juno, hello.", bot.group)
+    assert len({(sent.name, sent.raw["face"]) for sent in said}) == len({sent.raw["face"] for sent in said}) == 2
+    assert bool(bot.fake.avatars) == (room == 1)
+    await bot.start()
+    bot.writer.say("Once more.")
+    for user, sent in ((BOB, said[3]), (ALICE, said[2])):
+        await bot.send(user, "/retry", bot.group)
+        assert sent.text == "Once more."
 
 
 async def test_without_the_content_intent_it_connects_and_speaks_as_the_bot(unstarted):

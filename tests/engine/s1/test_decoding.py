@@ -12,7 +12,7 @@ from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM
 from engine.api import Character, ReplyRequest, Turn, alternating
 from engine.hosting.local import LocalEngines
 from engine.loading.devices import Placement
-from engine.loading.hub import load_model, load_tokenizer
+from engine.loading.hub import causal_class, load_config, load_model, load_tokenizer
 from engine.loading.worker import Worker
 from engine.runtimes.onnx_graph import Graph
 from engine.runtimes.onnx_runtime import OnnxRuntime
@@ -68,6 +68,9 @@ def naive(logits, speaker, history, settings):
         ("chat", SMALL_MODEL),
         ("chat", tiny_models.sliding_window),
         ("chat", tiny_models.with_convolutions),
+        ("chat", tiny_models.qwen3_5),
+        ("chat", tiny_models.gemma4),
+        ("chat", tiny_models.mistral3),
         ("blender", "google/flan-t5-small"),
         ("blender", tiny_models.blender_small),
         ("blender", tiny_models.blender_large),
@@ -93,7 +96,7 @@ async def test_batched_and_cached_equals_naive(kind, model, tmp_path, monkeypatc
     # The second chat leaves the batch last, and the third joins in mid-reply on a warm cache.
     asked = [(OPENING, settings.model_copy(update={"max_tokens": 3})), ((Turn("Hi!"),), settings), (LATER, settings)]
     drafts = await asyncio.gather(*(batcher.draft(worlds(history), chosen, 0) for history, chosen in asked))
-    reference = load_model(AutoModelForCausalLM if kind == "chat" else AutoModelForSeq2SeqLM, name, EXACT)
+    reference = load_model(causal_class(load_config(name)) if kind == "chat" else AutoModelForSeq2SeqLM, name, EXACT)
     for draft, (history, chosen) in zip(drafts, asked, strict=True):
         tokens, beliefs = zip(*naive(partial(next_logits, reference), speaker, history, chosen), strict=True)
         assert draft.text == speaker.decode(tokens)

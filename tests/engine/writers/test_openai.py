@@ -3,20 +3,21 @@
 import asyncio
 import random
 import string
+from contextlib import nullcontext
 from dataclasses import replace
 
 import pytest
 from aiohttp import web
 
 from engine.api import Character, Prose, ReplyRequest, Turn, alternating
-from engine.errors import EngineError
+from engine.errors import DeclinedError, EngineError
 from engine.hosting import failover
 from engine.hosting.local import LocalEngines
 from engine.hosting.remote import RemoteEngines
 from engine.prompt.rough_text import RoughText
 from engine.settings import EngineSettings, HostSettings
 from tests.conftest import NOWHERE
-from tests.fakes.model_server import CLOSE, DROP, FIELDS, HANG, MODEL, FakeModelServer, count, error
+from tests.fakes.model_server import CLOSE, DROP, HANG, MODEL, FakeModelServer, count, error
 from tests.fakes.server import LoopbackServer, until
 from tests.fakes.speaker import ScriptedSpeaker
 
@@ -67,10 +68,14 @@ def gibberish(letters):
     [
         ("ollama", {"reasoning_effort": "none", "top_p": 0.9, "temperature": 0.7}),
         ("organization_owner", {"reasoning_effort": "none"}),
-        ("llamacpp", {"chat_template_kwargs": {"enable_thinking": False}, "dry_multiplier": 0.5}),
+        ("llamacpp", {"chat_template_kwargs": {"enable_thinking": False}, "dry_penalty_last_n": 4096}),
         ("vllm", {"chat_template_kwargs": {"enable_thinking": False}}),
         ("openrouter", {"reasoning": {"effort": "none"}}),
         ("koboldcpp", {"min_p": 0.05}),
+        ("google", {"reasoning_effort": "none"}),
+        ("system", {"reasoning_effort": "none"}),
+        ("groq", {"reasoning_effort": "none"}),
+        ("deepseek", {"thinking": {"type": "disabled"}}),
     ],
     indirect=["server"],
 )
@@ -79,7 +84,7 @@ async def test_each_server_is_spoken_to_in_its_own_way(server, engines, thinking
     assert thinking_off.items() <= server.asked[-1].items()
 
 
-@of_kind(*FIELDS)
+@of_kind("ollama", "llamacpp", "vllm", "koboldcpp", "organization_owner", "openrouter", "groq", "plain")
 async def test_a_long_chat_never_pushes_the_persona_out(server, engines):
     server.window, engine = 1500, engines()
     await engine.load("own")
@@ -145,11 +150,12 @@ async def test_a_model_that_thinks_its_room_away_gets_more(server, engines):
         ("openrouter", "reasoning", "Reasoning is mandatory for this endpoint and cannot be disabled."),
         ("ollama", "reasoning_effort", 'invalid think value: "none"'),
         ("plain", "max_tokens", "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead."),
+        ("vllm", "chat_template_kwargs", "chat_template is not supported for Mistral tokenizers."),
         ("vllm", "'role': 'system'", "System role not supported"),
     ],
     indirect=["server"],
 )
-async def test_what_a_server_refuses_by_name_is_left_out(server, engines, unwanted, said):
+async def test_what_a_server_refuses_is_left_out(server, engines, unwanted, said):
     server.refuse = lambda body: error(400, said) if unwanted in str(body) else None
     assert (await engines().reply(ASKED)).text == "Indeed it is."
     assert ADA.facts[0] in server.prompt
@@ -263,3 +269,99 @@ async def test_a_model_server_in_engine_url_is_named_at_the_first_try(status):
         with pytest.raises(EngineError, match='kind = "openai"'):
             await RemoteEngines(f"http://{other.address}").load("chat")
     assert len(other.sent) == 1
+
+
+@pytest.mark.parametrize("no_list", [(401, "Invalid bearer token"), (400, "anthropic-version: header is required")])
+async def test_a_named_model_needs_no_list(server, engines, no_list):
+    server.no_list = no_list
+    assert (await engines().reply(ASKED)).text == "Indeed it is."
+    with pytest.raises(EngineError):
+        await engines(model="").load("own")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {
+            "error": {
+                "message": "Rate limit reached. Upgrade at https://console.groq.com/settings/billing",
+                "type": "tokens",
+            }
+        },
+        [
+            {
+                "error": {
+                    "code": 429,
+                    "message": "You exceeded your current quota, please check your plan and billing details.",
+                }
+            }
+        ],
+    ],
+    ids=["Groq", "Gemini"],
+)
+async def test_a_rate_limit_that_mentions_billing_is_waited_out(server, engines, body):
+    server.failures = [web.json_response(body, status=429)]
+    assert (await engines().reply(ASKED)).text == "Indeed it is."
+
+
+@of_kind("groq")
+async def test_a_request_too_large_for_the_account_is_sent_shorter(server, engines):
+    server.failures = [error(413, "Request too large for model on tokens per minute (TPM), reduce your message size")]
+    await engines().reply(replace(ASKED, history=alternating([gibberish(300)] * 61)))
+    assert len(str(server.asked[1])) < len(str(server.asked[0]))
+
+
+@of_kind("google")
+async def test_a_model_that_must_think_is_asked_for_the_least(server, engines):
+    refusal = [{"error": {"code": 400, "message": "Budget 0 is invalid. This model only works in thinking mode."}}]
+    server.refuse = lambda body: None if body["reasoning_effort"] == "low" else web.json_response(refusal, status=400)
+    await engines().reply(ASKED)
+    assert server.asked[-1]["reasoning_effort"] == "low"
+
+
+@pytest.mark.parametrize(
+    ("stub", "usage"),
+    [("It is", None), ("It is late. And", {"prompt_tokens": 200, "completion_tokens": 5, "total_tokens": 1200})],
+)
+async def test_a_stub_after_hidden_thoughts_is_written_again_with_room(server, engines, stub, usage):
+    engine, spent = engines(), []
+    await engine.load("own")
+    server.usage, server.replies = (
+        usage,
+        [[stub, {"choices": [{"delta": {}, "finish_reason": "length"}]}], "Go to bed."],
+    )
+    assert (await engine.reply(ASKED, spend=spent.append)).text == "Go to bed."
+    assert [body["max_tokens"] for body in server.asked] == [1000, 2048]
+    assert (spent[0].reply_tokens == 1000) == bool(usage)
+
+
+@pytest.mark.parametrize(
+    ("answer", "ends"),
+    [
+        ((400, "Your request was rejected as a result of our safety system."), DeclinedError),
+        ((403, "This model requires moderation. Your input was flagged for violence."), DeclinedError),
+        ((400, "Invalid system message."), None),
+        ((403, "Forbidden."), None),
+        ("Tags such as </think> are odd. Go to bed.", None),
+        (["It is", {"choices": [{"delta": {}, "finish_reason": "length"}]}], None),
+    ],
+)
+async def test_one_chat_changes_nothing_for_another(server, engines, answer, ends):
+    engine = engines(fallback="chat")
+    await engine.reply(ASKED)
+    if isinstance(answer, tuple):
+        server.refuse = lambda body: error(*answer) if "Odd one." in str(body) else None
+    else:
+        server.replies = [answer, "Indeed it is."]
+    with pytest.raises(ends) if ends else nullcontext():
+        assert "key" not in (await engine.reply(replace(ASKED, history=(Turn("Odd one."),)))).trouble
+    server.replies, shown = ["It is late. Go to bed."], []
+    assert not (await engine.reply(ASKED, shown.append)).stand_in
+    assert (server.asked[-1], shown) == (server.asked[0], ["It is late."])
+
+
+async def test_a_404_for_a_listed_model_keeps_its_explanation(server, engines):
+    server.refuse = lambda body: error(404, "No endpoints found matching your data policy")
+    with pytest.raises(EngineError, match="data policy") as raised:
+        await engines().load("own")
+    assert "was not found" not in str(raised.value)
