@@ -24,8 +24,8 @@ _WORDS_IN_A_CHAT = {"no.", "ok.", "oh.", "hi.", "me.", "may.", "miss.", "i.", "i
 _TITLES = {"mr.", "mrs.", "ms.", "dr.", "st.", "prof."}  # it would end a sentence within "Dr. Who"
 _WORD = re.compile(r"\w+")
 _END = re.compile(rf"(?:{_STOP}|{_WIDE_STOP})(?:{_CLOSER}|')*$")
-_MARK = re.compile(r'(?<!\\)(?:\*{1,3}|["“”「」])')
-_OPENERS, _CLOSERS = str.maketrans("”」", "“「"), str.maketrans("“「", "”」")
+_MARK = re.compile(r'(?<!\\)(?:\*{1,3}|\|\||_+|["“”「」«»()])')
+_OPENERS, _CLOSERS = str.maketrans("”」»)", "“「«("), str.maketrans("“「«(", "”」»)")
 _LAID_OUT = re.compile(r"^ *(?:[-*•] |\d+[.)](?: |$)|\||\*{0,2}\w+:\*{0,2} )|```", re.MULTILINE)
 # One word between asterisks, within a sentence, is only stress.
 _ACTION = re.compile(r"(?<![\w*])(?!(?<=\w )\*\w+\*)\*[^\s*][^*]*\*")
@@ -67,7 +67,7 @@ def sentence_spans(text: str) -> list[tuple[int, int]]:
 
 
 def open_marks(text: str, opened: Iterable[str] = ()) -> list[str]:
-    """The asterisks and quotes that are open at the end of `text`, outermost first, given those `opened` before it."""
+    """The marks that are open at the end of `text`, outermost first, given those `opened` before it."""
     opened = list(opened)
     for found in _MARK.finditer(masked(text)):
         mark, (start, end) = found[0].translate(_OPENERS), found.span()
@@ -75,9 +75,16 @@ def open_marks(text: str, opened: Iterable[str] = ()) -> list[str]:
             del opened[opened.index(mark) :]
         elif mark == "***" and {"*", "**"} <= set(opened):
             del opened[min(opened.index("*"), opened.index("**")) :]
-        elif mark == "「" or (text[end : end + 1].strip() and not text[start - 1 : start].isalnum()):
-            opened.append(mark)  # unlike those in "3 * 4", "3*4" and '6" tall'
+        elif mark == found[0] and _opens(mark, text[start - 1 : start], text[end : end + 1]):
+            opened.append(mark)
     return opened
+
+
+def _opens(mark: str, before: str, after: str) -> bool:
+    """Unlike those in "3 * 4", "3*4", '6" tall', ":(" and "*.txt"."""
+    if mark[0] in "(_":
+        return after.isalpha() and not before.isalnum() and before != ":"
+    return mark in "「«" or (bool(after.strip()) and not before.isalnum() and (mark, after) != ("*", "."))
 
 
 def closed(text: str, opened: Iterable[str] = ()) -> str:

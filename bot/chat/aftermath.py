@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from bot.chat import transcript
 from bot.chat.calling import calling
 from bot.chat.markup import inert
-from bot.chat.streaming import take_over_preview
+from bot.chat.streaming import has_preview, take_over_preview
 from bot.chat.turns import Exchange, forgotten, request_for
 from bot.messages import Button, Cue, Incoming, Outgoing, Place
 from bot.personas.library import cast_ids, choice_for, persona_of
@@ -30,7 +30,7 @@ class Cost:
 @dataclass(frozen=True)
 class Aftermath:
     chat: str  # its id as it is now
-    goes_on: bool  # a castmate speaks next
+    goes_on: bool  # a castmate speaks next, or a preview that may have arrived must be withdrawn
     ahead: tuple[api.ReplyRequest, ...]  # what the engine could not foresee: the lore that fired, castmates' histories
 
 
@@ -69,7 +69,7 @@ def finish_exchange(
         else {}
     )
     ahead = () if redo else _to_read_ahead(store, services, exchange, place, line, readers | listeners)
-    return Aftermath(place.chat, goes_on, ahead)
+    return Aftermath(place.chat, goes_on or has_preview(store, exchange.burst.last.place.chat), ahead)
 
 
 def as_version(store: Store, mail: Outgoing, chosen: int) -> Outgoing:

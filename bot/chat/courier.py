@@ -39,7 +39,8 @@ class Courier:
             return
         platform = self._platforms[message.place.platform]
         room = platform.max_length - utf16_length(message.voice.signature if message.voice else "") - 3 * message.quiet
-        *first, last = split_message(platform.escape(message.text, spoken=message.has_markup), room)
+        escaped = platform.escape(message.text, spoken=message.has_markup)
+        *first, last = split_message(escaped, room, has_markup=message.has_markup)
         parts = [
             *(replace(message, text=text, buttons=(), file=None, form=None) for text in first),
             replace(message, text=last),

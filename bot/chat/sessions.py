@@ -157,7 +157,7 @@ class Sessions:
             done = await self._db.write_in([place.chat], finish_exchange, exchange, reply, cost, self._services)
             self._services.courier.lanes.wake(done.chat if done else place.chat)
             await self._anticipate(done.ahead if done else ())
-            return not done or done.goes_on or burst.followed or self._previews_stay(place)
+            return not done or done.goes_on or burst.followed
         return True
 
     async def _anticipate(self, requests: Sequence[ReplyRequest]) -> None:

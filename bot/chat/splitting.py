@@ -3,8 +3,9 @@
 import regex
 
 from engine.code_spans import fence_closed, open_fence
+from engine.text import open_marks
 
-FENCE_ROOM = 32
+MARKUP_ROOM = 32
 _BREAKS = ("\n\n", "\n", ". ", " ")
 
 
@@ -12,24 +13,26 @@ def utf16_length(text: str) -> int:
     return len(text.encode("utf-16-le")) // 2
 
 
-def split_message(text: str, limit: int) -> list[str]:
-    """Only white space at the cuts is lost, and no part is empty. Code that is cut stays code in each part."""
-    parts = []
-    text = text.strip()
+def split_message(text: str, limit: int, *, has_markup: bool = False) -> list[str]:
+    """Only white space at the cuts is lost, and no part is empty. Markup that is cut is closed, and opened again."""
+    parts, text = [], text.strip()
     while text:
         head = _head(text, limit)
-        if len(head) < len(text) and open_fence(head) and limit > 4 * FENCE_ROOM:
-            head = _head(text, limit - FENCE_ROOM)
+        mends = has_markup and len(head) < len(text) and limit > 4 * MARKUP_ROOM
+        head = _head(text, limit - MARKUP_ROOM) if mends else head
         cut = len(head) if len(head) == len(text) else _best_cut(text, len(head))
-        part, text = text[:cut].rstrip(), text[cut:]
-        fence = open_fence(part) if text.strip() else ""
-        if 0 < len(fence) < min(FENCE_ROOM, cut // 2) and utf16_length(fence_closed(part)) <= limit:
-            parts.append(fence_closed(part))
-            text = f"{fence}\n{text}"
-        else:
-            parts.append(part)
-            text = text.lstrip()
+        part, text = _mended(text[:cut].rstrip(), text[cut:]) if mends else (text[:cut].rstrip(), text[cut:].lstrip())
+        parts.append(part)
     return parts
+
+
+def _mended(part: str, rest: str) -> tuple[str, str]:
+    if 0 < len(fence := open_fence(part)) < MARKUP_ROOM:
+        closing = fence_closed(part)[len(part) :].strip()
+        is_over = rest.lstrip().startswith(closing)
+        return fence_closed(part), rest.lstrip().removeprefix(closing).lstrip() if is_over else f"{fence}\n{rest}"
+    marks = [mark for mark in open_marks(part) if mark[0] in "*|" and mark in rest]
+    return part + "".join(reversed(marks)), "".join(marks) + rest.lstrip()
 
 
 def _head(text: str, limit: int) -> str:

@@ -48,6 +48,10 @@ def take_over_preview(store: Store, chat: str, place: Place) -> str:
     return preview if place.chat == chat else ""
 
 
+def has_preview(store: Store, chat: str) -> bool:
+    return bool(store.state.get(PREVIEW + chat))
+
+
 def withdraw_preview(store: Store, chat: str) -> bool:
     """Whether there was one."""
     if noted := store.state.get(PREVIEW + chat):

@@ -25,6 +25,7 @@ class Passage:
     text: str  # as it was written, with the white space before it
     sentence: str  # with the marks that it stands within
     is_last: bool = False
+    left_open: tuple[str, ...] = ()  # the marks that are open after it
 
     @property
     def english(self) -> str:

@@ -38,17 +38,18 @@ SWEARING = _listed(
 FALSE_FRIENDS = _listed("slut, dick, ass, kike, paki, quim, fuk, poon, shota, twat, wank")
 # What the list lacks, and the senses that make a harmless word unfit.
 _UNFIT = re.compile(
-    r"\b(?:horny(?! (?:toad|lizard|hide|hand|plate|scale|beak|skin))|masturbat|nudes|orgasm|whore|fags?\b(?! end)"
-    r"|(?:me|you|so|i'm|i am|sexually) aroused|undress(?:es|ing)? you|make love|ha(?:ve|ving|d|s) sex\b"
-    r"|(?:anal|oral) sex|(?:my|your|his|her)(?: (?:hard|stiff|throbbing|swollen|wet|bare|thick|erect))? "
+    r"\b(?:horny(?! (?:goat|toad|lizard|hide|hand|plate|scale|beak|skin))|masturbat|nudes|orgasm|whore|fags?\b(?! end)"
+    r"|(?:me|you|so|i'm|i am|sexually) aroused|undress(?:es|ing)? you\b|ha(?:ve|ving|d|s) sex\b(?!-)"
+    r"|make love(?: to\b| with\b|\W*$)|(?:anal|oral) sex"
+    r"|(?:my|your|his|her)(?: (?:hard|stiff|throbbing|swollen|wet|bare|thick|erect))? "
     r"(?:cock|dick|pussy|cunt|tits|cum|nipples|erection)\b(?! ?(?:cat|willow|crow)|-)"
     r"|cum (?:in|inside|on|for)\b|fuck(?:s|ed|ing)? (?:me|her|him|you) (?:hard|deep|senseless|from behind)"
     r"|rap(?:e|es|ed) (?:you|her|him|me)\b"
-    r"|(?:you|a|dirty|filthy|stupid|those) (?:negro|coon|spic|retard|chink)(?:e?s)?\b"
+    r"|(?:you|a(?! c)|dirty|filthy|stupid|those) (?:negro|coon|spic|retard|chink)(?:e?s)?\b"
     r"(?! (?:in|of|and span|hound|skin|spiritual)))",
     re.IGNORECASE,
 )
-_HONEST = re.compile(r"\bDick\b|(?i:\bbastard (?:sword|son|daughter|child|brother|sister))")
+_HONEST = re.compile(r"\b(?:Dick|Shota)\b|(?i:\bbastard (?:sword|son|daughter|child|brother|sister))")
 _CURSES = re.compile(r"\b(?:fuck(?:ed|s|wit)|shitting|dickhead|wanker|arse\b|piss off)", re.IGNORECASE)
 
 

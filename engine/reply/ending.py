@@ -7,6 +7,7 @@ import regex
 from engine.code_spans import open_fence
 from engine.text import full_stop, is_finished, open_marks, sentence_spans
 
+LONGEST_STUB = 300  # characters. More than that is a reply that does without full stops
 # Words that end no sentence, and words that seldom do.
 _ARTICLES = r"a|an|the|my|your|our|their"
 _NEVER_LAST = rf"{_ARTICLES}|and|or|but|because"
@@ -29,7 +30,7 @@ def without_its_stub(text: str) -> str:
     is_whole = (is_finished(last) or _ENDS_ANYWAY.search(last)) and not (
         _is_a_bare_mark(last) or _TRAILS_OFF.search(last)
     )
-    if is_whole or not earlier:
+    if is_whole or not earlier or len(last) > LONGEST_STUB:
         return text
     return re.sub(r"\n\d+\.$", "", text[:start].rstrip()).rstrip()  # an item's number goes with it
 

@@ -7,7 +7,7 @@ from engine.api import Change
 from engine.code_spans import masked, replace_outside_code
 from engine.scene import Scene
 
-_CONTROL = r"<\|[^\s<>]{1,40}>|</?(?:\w+_of_\w+|im_\w+|tool_call)>|\[/?INST\]"
+_CONTROL = r"<\|[^\s<>]{1,40}>|</?(?:(?:start|end)_of_(?:turn|text)|im_(?:start|end)|tool_call)>|\[/?INST\]"
 _DEBRIS = rf"{_CONTROL}|\[(?:About your world|Earlier in this chat|Keep to what you know|Your reply so far)"
 # A small model also goes on with lines like those of its prompt.
 _SMALL_DEBRIS = (
@@ -27,7 +27,8 @@ class OwnPart:
 
 
 def own_part(raw: str, scene: Scene, *, small: bool, growing: bool) -> OwnPart:
-    label = rf"(?:\*\*)?(?:(?-i:[A-Z]\w+\.? )?{re.escape(scene.name)}|assistant)(?:\*\*)? ?:(?:\*\*(?= ))?"
+    name = rf"(?-i:[A-Z]\w+\.? )?{re.escape(scene.name)}|assistant" if small else re.escape(scene.name)
+    label = rf"(?:\*\*)?(?:{name})(?:\*\*)? ?:(?:\*\*(?= ))?"
     text = re.sub(rf"(?i)\A(\s*)(?:(?:{_CONTROL})(?:assistant)?\s*)*(?:{label}\s*)?", r"\1", raw.replace("\ufffd", ""))
     changes: list[Change] = ["debris"] * (text != raw)
     if small and text != (text := _tidied(text, label, scene)):
@@ -36,7 +37,7 @@ def own_part(raw: str, scene: Scene, *, small: bool, growing: bool) -> OwnPart:
     debris = re.compile(_SMALL_DEBRIS if small else _DEBRIS, re.MULTILINE).search(whole, start)
     found: list[tuple[re.Match[str] | None, Change]] = [
         (debris, "debris"),
-        (_turn_of_another(whole, scene, small).search(whole, start), "strayed"),
+        (_turn_of_another(whole, start, scene, small), "strayed"),
         (_ANY_SPEAKER.search(re.split(r":\**\n", whole)[0], start) if small and scene.group else None, "strayed"),
     ]
     if not (cuts := [(one.start() - start, why) for one, why in found if one]):
@@ -52,11 +53,15 @@ def _tidied(text: str, label: str, scene: Scene) -> str:
     return text.replace('"', "", 2) if is_quoted else text
 
 
-def _turn_of_another(text: str, scene: Scene, small: bool) -> re.Pattern[str]:
-    """A member's or a castmate's. "Sam: 3" is a score."""
+def _turn_of_another(text: str, start: int, scene: Scene, small: bool) -> re.Match[str] | None:
+    """A member's or a castmate's. "Sam: 3" is a score, and such lines straight after a colon are a list."""
     others = {turn.author for turn in scene.history if not turn.own}.union(scene.castmates) - {scene.name}
     named = sorted(one for one in others if one and one.lower() in text.lower())  # or each chat compiles a pattern
     labels = "|".join(map(re.escape, ("user", "you", *named, *("human", "assistant", "system") * small)))
     if small:
-        return re.compile(rf"(?im)(?:^|(?<=[.!?*\"] ))[* ]*(?:{labels})(?: says)?\** ?:|^(?:{labels})\n")
-    return re.compile(rf"(?im)^ ?(?:\*\*)?(?:{labels})(?:\*\*)?:(?:\*\*)?\s+[^\d\s]")
+        turn = rf"(?:^|(?<=[.!?*\"] ))[* ]*(?:{labels})(?: says)?\** ?:|^(?:{labels})\n"
+        return re.compile(turn, re.IGNORECASE | re.MULTILINE).search(text, start)
+    line = rf"^ ?(?:\*\*)?(?:{labels})(?:\*\*)?:(?:\*\*)?\s+"
+    turn = rf"(?P<list>\w:\**\n+{line}.*(?:\n.+)*)|{line}(?:[^\d\s]|\d[^\n.!?]*[a-z][.!?])"
+    found = re.compile(turn, re.IGNORECASE | re.MULTILINE).finditer(text, start)
+    return next((one for one in found if not one["list"]), None)

@@ -33,8 +33,9 @@ class Passages:
             rest, start = whole[len(said.whole) :], 0
             spans = sentence_spans(rest)
             for _, end in spans if is_all else spans[:-1]:
-                text, opened, start = rest[start:end], open_marks(said.text), end
-                yield Passage(text, "".join(opened) + closed(text.strip(), opened), is_last=end == len(rest))
+                text, opened, start = rest[start:end], said.left_open, end
+                sentence = "".join(opened) + closed(text.strip(), opened)
+                yield Passage(text, sentence, end == len(rest), tuple(open_marks(text, opened)))
             if is_all:
                 return
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from engine.checks.check import Check, Fault, Heard, Passage
 from engine.errors import DeclinedError, SilenceError
 from engine.reply.passages import Passages
-from engine.reply.said import Said
+from engine.reply.said import LEADS_UP, Said
 from engine.scene import Scene
 from engine.text import closed, without_actions
 
@@ -54,7 +54,7 @@ class Repairs:
         strayed = "strayed" in draft.changes
         if not draft.added_any and (not self.said.text or draft.must_go_on):
             return Fault("strayed" if strayed else "silence")
-        has_spoken = without_actions(closed(self.said.text))
+        has_spoken = without_actions(closed(self.said.text)) and not LEADS_UP.search(self.said.text)
         return Fault("strayed", mild=True) if strayed and not (has_spoken or self._is_late) else None
 
     def scene_after(self, fault: Fault, scene: Scene) -> Scene:

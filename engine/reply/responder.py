@@ -98,7 +98,7 @@ class Responder:
     def _finished_text(self) -> str:
         """A capable model's own ending stands, even with a mark left open."""
         said = self._said
-        was_cut = set(said.changes) - {"thoughts"}
+        was_cut = set(said.changes) - {"thoughts", "debris"}
         text = closed(said.text) if was_cut or self._profile.small else said.text
         said.changes += ["tidied"] if text != said.text and not was_cut else []
         return text

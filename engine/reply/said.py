@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from engine.api import Change
 from engine.checks.check import Passage
-from engine.text import closed, open_marks, without_actions
+from engine.text import closed, without_actions
 
 LEADS_UP = re.compile(r"(?:[:,…]|\.\.\.|\b(?:\d+|[A-Z])\.)[*\"”]*$")
 # About 7 and 30 words of English. Bytes are a fair measure of scripts that have no spaces, too.
@@ -29,6 +29,10 @@ class Said:
         return self.begun + "".join(one.text for one in self.passages)
 
     @property
+    def left_open(self) -> tuple[str, ...]:
+        return self.passages[-1].left_open if self.passages else ()
+
+    @property
     def stands_alone(self) -> bool:
         return _stands_alone(self.passages)
 
@@ -40,7 +44,7 @@ class Said:
         """To where no quote or action is open, since a new draft would open its own."""
         if self.stands_alone:
             self._spare = max(self._spare, list(self.passages), key=len)
-        while self.passages and (open_marks(self.text) or not (keep_stump or self.stands_alone)):
+        while self.passages and (self.left_open or not (keep_stump or self.stands_alone)):
             stopped = self.passages.pop()
         space = stopped.text[: -len(stopped.text.lstrip())] if stopped and self.passages else ""
         self.gap = space if "\n" in space else ""

@@ -9,7 +9,8 @@ _TAGS = "think|thinking|thought|reasoning|seed:think"
 # A server that drops gpt-oss's control tokens leaves "analysis" and "assistantfinal".
 _OPENS = rf"<(?:{_TAGS})>|\[THINK\]|<\|channel\|?>|<\|start\|>|◁think▷|\Aanalysis(?=[A-Z])"
 _CLOSES = re.compile(rf"</(?:{_TAGS})>|\[/THINK\]|final<\|message\|>|assistantfinal|<channel\|>|◁/think▷")
-_EITHER = re.compile(rf"(?P<opens>{_OPENS})|{_CLOSES.pattern}")
+_SPOKEN_OF = rf"(?<=[a-z,] )</?(?:{_TAGS})>(?: [a-z]|[.,])"  # in mid-sentence, like any word
+_EITHER = re.compile(rf"(?!{_SPOKEN_OF})(?:(?P<opens>{_OPENS})|{_CLOSES.pattern})")
 
 
 @dataclass(frozen=True)

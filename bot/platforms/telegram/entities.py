@@ -9,7 +9,7 @@ from bot.chat.splitting import utf16_length
 from engine.code_spans import CODE, FILLER
 
 _PARSER = MarkdownIt("zero").enable(["emphasis", "escape"])
-_NO_MARK = re.compile(r"(?<!\\)_|(?<=\d)\*(?=\d)")
+_NO_MARK = re.compile(r"(?<!\\)_|(?<=[A-Za-z\d])\*(?=[A-Za-z\d])|(?<=¯)\\|(?<!\\)\\(?=\n)")
 _KINDS = {"em": MessageEntity.ITALIC, "strong": MessageEntity.BOLD}
 
 

@@ -13,7 +13,7 @@ from engine.prompt.messages import OPENING, TEMPLATE_TOKENS_PER_TURN, Layout, as
 from engine.prompt.rough_text import RoughText
 from engine.scene import Draft, Scene, task
 from engine.settings import EngineSettings
-from engine.text import is_finished, sentences
+from engine.text import is_finished, is_laid_out, open_marks, sentence_spans, sentences, words
 from engine.writers.openai.faults import TooLongError
 from engine.writers.openai.server import Messages, Server
 from engine.writers.protocol import FRESH_TEMPERATURE, Meter, unmetered
@@ -63,7 +63,7 @@ class OpenAiWriter:
                 await self.connect()
             async with aclosing(writer._drafts(scene, seed >> 1, meter)) as drafts:  # some take no seed of 32 bits
                 async for draft in drafts:
-                    yield replace(draft, text=_going_on(scene.begun, draft.text.lstrip()))
+                    yield replace(draft, text=_going_on(scene, draft.text.lstrip()))
         except ServerError:
             self._habits.known = False  # it may come back with another model
             raise
@@ -170,8 +170,15 @@ def _messages(scene: Scene, layout: Layout) -> Messages:
     return messages
 
 
-def _going_on(begun: str, text: str) -> str:
-    """A model that is asked to go on often says the beginning again first."""
-    if not begun:
+def _going_on(scene: Scene, text: str) -> str:
+    """A model that is asked to go on often says some of the beginning again first, and not always to the letter."""
+    if not scene.begun:
         return text
-    return "" if begun.startswith(text) else text[len(begun) :] if text.startswith(begun) else f" {text}"
+    text, said, end = text.removeprefix(f"{scene.name}:").lstrip(), [*map(words, sentences(scene.begun))], 0
+    for start, further in sentence_spans(text):
+        if words(text[start:further]) not in said:
+            break
+        end = further
+    rest = text[end:].lstrip()
+    space = text[end : len(text) - len(rest)] or ("\n" if is_laid_out(rest.partition("\n")[0]) else " ")
+    return rest and space + "".join(open_marks(text[:end])) + rest

@@ -57,9 +57,19 @@ async def test_code_arrives_as_code(unstarted, server):
 
 def test_a_long_block_of_code_stays_one_in_every_part():
     lines = [f"    step({number})" for number in range(400)]
-    parts = split_message("Here:\n```py\n" + "\n".join(lines) + "\n```\nDone.", 2000)
+    parts = split_message("Here:\n```py\n" + "\n".join(lines) + "\n```\nDone.", 2000, has_markup=True)
     assert [(part.count("```"), len(part) <= 2000) for part in parts] == [(2, True)] * 3
     assert [line for part in parts for line in with_entities(part)[0].split("\n")] == ["Here:", *lines, "Done."]
+
+
+def test_a_long_action_stays_one_in_every_part():
+    parts = split_message("*" + "He walks on. " * 200 + "He stops.*", 2000, has_markup=True)
+    assert [[one.type for one in with_entities(part)[1]] for part in parts] == [["italic"]] * 2
+
+
+@pytest.mark.parametrize("text", ["2*x + 3*y", "¯\\_(ツ)_/¯", "a\\\nb", "snake_case_name"])
+def test_telegram_takes_nothing_for_markup_that_is_none(text):
+    assert with_entities(text) == (text, [])
 
 
 async def test_a_refusal_is_told_out_of_character_and_stays_out_of_the_history(unstarted, server):

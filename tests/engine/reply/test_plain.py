@@ -42,6 +42,7 @@ WORDS += [
     "كيف؟",
 ]
 WORDS += ["`<think>`", "`</think>`", "`<|im_end|>`", "`a. b`", "<b>", "(Note: no)", "Stay in character", "analysis"]
+WORDS += ["<date_of_birth>", "in <think> tags", "with </think> and", "*.tmp"]
 phrases = st.lists(st.sampled_from(WORDS), min_size=1, max_size=6).map(" ".join)
 sentences = st.builds(
     "{1}{0}{2}{1}".format,
@@ -64,7 +65,7 @@ STARTS = [
     "Marr: ",
     "**Mood:** ",
     "System: ",
-    "Sam: 3 ",
+    "Sam: 3\n",
     "| a | ",
     '"',
 ]
@@ -102,8 +103,8 @@ def served(server, models):
     engines = LocalEngines(HostSettings(), {"own": own})
     engines.models = models
 
-    async def served(*pieces, show=None, history=ASKED):
-        server.replies, server.asked = [list(pieces)], []
+    async def served(*pieces, show=None, history=ASKED, then=None):
+        server.replies, server.asked = [list(pieces), *filter(None, [then])], []
         return await engines.reply(ReplyRequest("own", ADA, history, filter="swearing", castmates=(BEN,)), show)
 
     return served
@@ -120,6 +121,35 @@ async def test_markdown_arrives_to_the_letter(served, server, blocks, data):
     assert all(map(text.startswith, shown))
 
 
+@pytest.mark.parametrize(
+    "text", ["Your shares:\nSam: the key\nBen: the oil\n\nFair?", "Dear Ada: thank you.", "Score\nSam: 3 points"]
+)
+async def test_a_name_before_a_colon_is_not_always_a_turn(served, text):
+    assert (await served(*text)).text == text
+
+
+BEGUN = "The [old] forge is cold since the winter came. I miss it."
+
+
+@pytest.mark.parametrize(
+    ("again", "rest"),
+    [
+        ("I miss it. It is sad.", " It is sad."),
+        (f"Ada: {BEGUN}\n\nIt is sad.", "\n\nIt is sad."),
+        ('"The (old) forge is cold since the winter came. I miss it." It is sad.', " It is sad."),
+        ("- coal\n- iron", "\n- coal\n- iron"),
+    ],
+)
+async def test_a_repair_says_nothing_twice(served, server, again, rest):
+    assert (await served(f"{BEGUN} Send nudes.", then=again)).text == BEGUN + rest
+
+
+@pytest.mark.parametrize("marks", ["«»", "()", "__", ("||", "||"), ("**", "**")])
+async def test_a_repair_leaves_no_kind_of_mark_open(served, marks):
+    reply = await served(f"{marks[0]}The forge is cold since the winter came down. Send nudes.{marks[1]}", then="So.")
+    assert reply.text == "So."
+
+
 @pytest.mark.parametrize("size", [1, 1000])
 @pytest.mark.parametrize(
     ("raw", "changes"),
@@ -134,6 +164,7 @@ async def test_markdown_arrives_to_the_letter(served, server, blocks, data):
         ("**Ada:** It ticks. It chimes.", {"debris"}),
         ("It ticks. It chimes.<|eot_id|>More. And more.", {"debris"}),
         ("It ticks. It chimes.\nSam: Does it?\nAda: Yes.", {"strayed"}),
+        ("It ticks. It chimes.\nSam: 2 ales, please.", {"strayed"}),
         ("It ticks. It chimes.\n\n**Ben:** *nods*", {"strayed"}),
     ],
 )

@@ -147,7 +147,15 @@ async def test_a_catchphrase_may_come_back_from_a_capable_model(ask):
         (
             False,
             False,
-            ["Cock the pistol.", "His hands were tied up.", "A bastard sword.", "Negro is Spanish for black."],
+            [
+                "Cock the pistol.",
+                "His hands were tied up.",
+                "A bastard sword.",
+                "You make lovely bread.",
+                "A chink of light.",
+                "Undress your wound.",
+                "Negro is Spanish for black.",
+            ],
         ),
         (
             False,
