@@ -42,10 +42,12 @@ def within_capacity(settings: EngineSettings, placement: Placement) -> tuple[Eng
 
 
 def place_for_readers(placement: Placement) -> Placement:
-    """They run well enough on a CPU, so on a small card they leave their room to the model that writes."""
-    if placement.device == "cpu" or free_bytes(placement.device) >= ACCELERATOR_BYTES + READERS_BYTES:
-        return placement
-    return place("cpu")
+    """Once the model that writes is loaded. They run well enough on a CPU, so they leave a small card to that one."""
+    return placement if placement.device == "cpu" or _holds_readers(free_bytes(placement.device)) else place("cpu")
+
+
+def _holds_readers(free: float) -> bool:
+    return free > 2 * READERS_BYTES
 
 
 def room_for_caches(shared: HostSettings, placement: Placement, token_bytes: int) -> tuple[float, int]:
@@ -54,7 +56,7 @@ def room_for_caches(shared: HostSettings, placement: Placement, token_bytes: int
     if placement.device == "cpu":
         return CPU_OPEN_TOKENS, kept
     free = free_bytes(placement.device)
-    free -= READERS_BYTES if free > 2 * READERS_BYTES else 0
+    free -= READERS_BYTES if _holds_readers(free) else 0
     is_chosen = "cache_megabytes" in shared.model_fields_set
     return free * OPEN_SHARE / token_bytes if token_bytes else math.inf, kept if is_chosen else int(free * KEPT_SHARE)
 

@@ -5,6 +5,8 @@ import platform
 import re
 import shutil
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,6 +36,16 @@ def is_out_of_memory(error: Exception) -> bool:
     """MPS and the CPU raise a plain RuntimeError."""
     plainly = isinstance(error, RuntimeError) and any(one in str(error) for one in _OUT_OF_MEMORY)
     return plainly or isinstance(error, torch.OutOfMemoryError | MemoryError)
+
+
+@contextmanager
+def unless_out_of_memory() -> Iterator[None]:
+    """For work that only saves time later."""
+    try:
+        yield
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
 
 
 def release_memory() -> None:

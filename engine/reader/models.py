@@ -7,7 +7,7 @@ from pathlib import Path
 
 from engine.errors import EngineError
 from engine.loading.capacity import place_for_readers
-from engine.loading.devices import place, unused_accelerator
+from engine.loading.devices import Placement, place, unused_accelerator
 from engine.loading.hub import locate
 from engine.reader.embedder import Embedder
 from engine.reader.judge.conflicts import ConflictFinder
@@ -31,11 +31,15 @@ class Models:
     def __init__(self, settings: HostSettings, large_folder: Path | None = None) -> None:
         self._large_folder = large_folder
         self.placement = place(settings.device)
-        self.readers_placement = place_for_readers(self.placement) if settings.device == "auto" else self.placement
+        self._is_placed_by_hand = settings.device != "auto"
         if settings.device == "auto" and (advice := unused_accelerator()):
             log.warning("%s", advice)
         self._judge_folder = judge_folder(settings.judge)
         self._reader_file = Path(settings.reader).expanduser() if settings.reader else SHIPPED
+
+    @cached_property
+    def readers_placement(self) -> Placement:
+        return self.placement if self._is_placed_by_hand else place_for_readers(self.placement)
 
     @cached_property
     def embedder(self) -> Embedder:

@@ -46,18 +46,23 @@ class StatefulRuntime:
 
     def read_ahead(self, tokens: Sequence[int], stretch: int, personas: Collection[Sequence[int]]) -> int:
         """How many of `tokens` are known afterwards. A point that was only passed on the way is not kept."""
-        if len(known := self._longest(tokens)) < len(tokens):
-            cache = self._read(known, further := tuple(tokens[: len(known) + stretch])).cache
-            if known and not self._snapshots[known].has_served and known not in map(tuple, personas):
-                del self._snapshots[known]
-            self._snapshots[further] = _Snapshot(cache, sum(part.nbytes for part in _tensors_in(cache)))
-            while sum(one.size for one in self._snapshots.values()) > self.budget_bytes:
-                self._snapshots.popitem(last=False)
+        wanted, lasting = tuple(tokens), set(map(tuple, personas))
+        if wanted in self._snapshots or (
+            wanted not in lasting and any(_begins(one, wanted) for one in self._snapshots)
+        ):
+            return len(wanted)
+        known = self._longest(wanted)
+        cache = self._read(known, further := wanted[: len(known) + stretch]).cache
+        if known and not self._snapshots[known].has_served and known not in lasting:
+            del self._snapshots[known]
+        self._snapshots[further] = _Snapshot(cache, sum(part.nbytes for part in _tensors_in(cache)))
+        while sum(one.size for one in self._snapshots.values()) > self.budget_bytes:
+            self._snapshots.popitem(last=False)
         return len(self._longest(tokens))
 
     def keep_only(self, prompts: Collection[Sequence[int]]) -> None:
         for tokens in list(self._snapshots):
-            if not any(tuple(prompt[: len(tokens)]) == tokens for prompt in prompts):
+            if not any(_begins(prompt, tokens) for prompt in prompts):
                 del self._snapshots[tokens]
 
     def step(self, rows: Sequence[_Row], tokens: Sequence[int]) -> Tensor:
@@ -84,9 +89,8 @@ class StatefulRuntime:
             self._rows, self._batch = [], None
 
     def _longest(self, tokens: Sequence[int]) -> Tokens:
-        tokens = tuple(tokens)
-        found = sorted((one for one in self._snapshots if tokens[: len(one)] == one), key=len)
-        for one in found:
+        found = sorted((one for one in self._snapshots if _begins(tokens, one)), key=len)
+        for one in (*found[:1], *found[-1:]):  # the persona's, and the chat's latest
             self._snapshots.move_to_end(one)
         return found[-1] if found else ()
 
@@ -112,6 +116,10 @@ class StatefulRuntime:
         self._rows, self._batch = rows, batch
         for row in rows:
             row.cache = None
+
+
+def _begins(tokens: Sequence[int], beginning: Tokens) -> bool:
+    return tuple(tokens[: len(beginning)]) == beginning
 
 
 def _tensors_in(cache: Any) -> Iterator[Tensor]:

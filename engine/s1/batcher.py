@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, field
 
+from engine.errors import EngineError
 from engine.loading.devices import is_out_of_memory
 from engine.loading.worker import Worker
 from engine.s1.decoding import Decoding
@@ -25,6 +26,7 @@ class _Job:
     tokens: int
     news: asyncio.Queue[Draft | Exception] = field(default_factory=asyncio.Queue)
     abandoned: bool = False
+    overflowed_alone: bool = False
 
 
 class Batcher:
@@ -102,13 +104,17 @@ class Batcher:
 
     async def _recover(self, error: Exception, joining: _Job | None) -> None:
         crowd = [*self._running, *([joining] if joining else [])]
-        if is_out_of_memory(error) and len(crowd) > 1:
-            self._size = len(crowd) // 2
+        if is_out_of_memory(error) and crowd and not crowd[0].overflowed_alone:
+            self._size, crowd[0].overflowed_alone = max(1, len(crowd) // 2), len(crowd) == 1
             log.warning("Out of memory. For now %d chats share a step.", self._size)
             await self._worker.run(self._close, list(self._running))
             await self._worker.run(self.speaker.forget)
             self._waiting.extendleft(reversed(crowd))
             return
+        if is_out_of_memory(error):
+            error = EngineError(
+                "The model ran out of memory on one chat. Lower context_tokens, or take a smaller model."
+            )
         if not joining:
             await self._worker.run(self._close, crowd)
         for job in [joining] if joining else crowd:

@@ -12,7 +12,7 @@ from transformers import GenerationConfig
 from engine.assets import ASSETS
 from engine.errors import EngineError
 from engine.loading.capacity import room_for_caches
-from engine.loading.devices import Placement
+from engine.loading.devices import Placement, unless_out_of_memory
 from engine.loading.hub import load_config, load_tokenizer, locate
 from engine.prompt.layouts import TerseLayout, layout_for
 from engine.runtimes.prefix_cache import PrefixCache
@@ -118,8 +118,9 @@ class ChatSpeaker(TemplatedSpeaker):
 
     def close(self, rows: list[Any], *, keep: bool = False) -> None:
         # The last world is the likeliest to have no note, and so to begin the next turn's prompt.
-        if keep and id(rows[-1]) not in self._forgotten and (states := self._runtime.states(rows[-1])) is not None:
-            self._cache.store(self._fed[id(rows[-1])], states)
+        with unless_out_of_memory():
+            if keep and id(rows[-1]) not in self._forgotten and (states := self._runtime.states(rows[-1])) is not None:
+                self._cache.store(self._fed[id(rows[-1])], states)
         for row in reversed(rows):
             del self._fed[id(row)]
             self._forgotten.discard(id(row))

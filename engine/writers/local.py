@@ -6,6 +6,7 @@ from copy import copy
 from dataclasses import replace
 from typing import Any
 
+from engine.loading.devices import unless_out_of_memory
 from engine.loading.worker import Worker
 from engine.reader.models import Models
 from engine.s1.batcher import Batcher
@@ -91,5 +92,6 @@ class LocalWriter:
     async def _read_ahead(self, tokens: Sequence[int]) -> None:
         """A stretch at a time, so that other chats go on meanwhile. It gives up if the cache cannot hold them."""
         known = -1
-        while tokens and known < (known := await self._worker.run(self._speaker.read_ahead, tokens)) < len(tokens):
-            pass
+        with unless_out_of_memory():  # the batch then reads the rest, and makes room for that
+            while tokens and known < (known := await self._worker.run(self._speaker.read_ahead, tokens)) < len(tokens):
+                pass

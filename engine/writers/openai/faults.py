@@ -33,8 +33,8 @@ def said_by(error: Exception) -> str:
 
 def is_about_its_fields(error: Exception) -> bool:
     """Whether a request that was refused as malformed might pass with fewer fields."""
-    body = str(getattr(error, "body", ""))
-    return _status(error) in (400, 422) and not any(one.search(body) for one in (_NO_CREDIT, _MODERATED, _TOO_LONG))
+    has_another_cause = any(one.search(_gist(error)) for one in (_NO_CREDIT, _MODERATED, _TOO_LONG))
+    return _status(error) in (400, 422) and not has_another_cause
 
 
 def fault_of(error: Exception, address: str, private: str, *, in_a_chat: bool, missing: str = "") -> EngineError:
@@ -42,7 +42,7 @@ def fault_of(error: Exception, address: str, private: str, *, in_a_chat: bool, m
 
     `missing` is the advice for a 404, if the server does not list the model.
     """
-    status, said, body = _status(error), said_by(error)[:QUOTED_CHARACTERS], str(getattr(error, "body", ""))
+    status, said, gist = _status(error), said_by(error)[:QUOTED_CHARACTERS], _gist(error)
     private = " ".join(private.split())
     pieces = (said[start : start + ECHO_CHARACTERS] for start in range(len(said) - ECHO_CHARACTERS + 1))
     quote = "" if not said or said[0] == "<" or any(piece in private for piece in pieces) else f' It said: "{said}"'
@@ -51,12 +51,12 @@ def fault_of(error: Exception, address: str, private: str, *, in_a_chat: bool, m
         return ServerError(f"{server} is too slow, or hangs. If it is only slow, raise timeout_seconds.", passing=True)
     if isinstance(error, openai.APIConnectionError):
         return ServerError(f"{server} cannot be reached, or broke off. Is it running at that `url`?", passing=True)
-    if status == 402 or (status in (400, 403, 429) and _NO_CREDIT.search(body)):
-        return ServerError(f"{server} says that the account is out of credit.{quote}")
+    if in_a_chat and status in (0, 400, 403, 422, 451) and _MODERATED.search(gist):
+        return DeclinedError(f"{server} declined to write a reply.{quote}")
+    if status == 402 or (status in (400, 403, 429) and _NO_CREDIT.search(gist)):
+        return ServerError(f"{server} says that the account is out of credit.{quote}", lone=status in (400, 403))
     if status == 413 or (status in (400, 422) and _TOO_LONG.search(said_by(error))):
         return TooLongError(f"The window of the model server at {address} is too small.")
-    if in_a_chat and status in (0, 400, 403, 422, 451) and _MODERATED.search(body):
-        return DeclinedError(f"{server} declined to write a reply.{quote}")
     if status == 401 or (status == 403 and not in_a_chat):
         return ServerError(f"{server} refuses the key, or wants one. Check the variable that api_key_env names.")
     if status == 429:
@@ -69,6 +69,11 @@ def fault_of(error: Exception, address: str, private: str, *, in_a_chat: bool, m
     if 400 <= status < 500 and status != 408:
         return ServerError(f"{server} refused the request ({status}).{quote}", lone=in_a_chat)
     return ServerError(f"{server} failed{f' ({status})' if status else ' in mid-reply'}.{quote}", passing=True)
+
+
+def _gist(error: Exception) -> str:
+    """Not the whole body, which may repeat what a user wrote."""
+    return f"{getattr(error, 'code', '')} {getattr(error, 'type', '')} {said_by(error)}"
 
 
 def _status(error: Exception) -> int:

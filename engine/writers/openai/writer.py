@@ -119,7 +119,7 @@ class OpenAiWriter:
     async def _read(
         self, messages: Messages, fields: dict[str, Any], meter: Meter, *, is_trial: bool
     ) -> AsyncGenerator[Draft, None]:
-        """Anyone can get a model to write a tag, so habits are learned from tags only in the trial."""
+        """Anyone can get a model to write a tag, so habits are learned only in the trial."""
         habits, raw, finish, unseen = self._habits, "", "", False
         async with aclosing(self._server.stream(messages, fields, meter, is_trial=is_trial)) as pieces:
             async for piece in pieces:
@@ -130,7 +130,7 @@ class OpenAiWriter:
                 if piece.text and (said.closed or not habits.begins_in_thought):
                     yield Draft(said.spoken, thought=said.thought)
         said = sort_out(raw, ended=True)
-        habits.thinks |= unseen or (is_trial and said.thought)
+        habits.thinks |= is_trial and (unseen or said.thought)
         habits.begins_in_thought |= is_trial and said.unopened
         in_thought = habits.begins_in_thought and not said.closed
         if finish == "error" or not (finish or (is_finished(raw.strip()) and not in_thought)):

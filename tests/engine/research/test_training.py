@@ -9,6 +9,8 @@ from engine.errors import EngineError
 from engine.loading.adapters import merge_adapter, stack_adapters
 from engine.loading.devices import Placement
 from engine.loading.hub import load_model
+from engine.reader.self_harm import SelfHarmReader
+from engine.reader.voice import VoiceReader
 from engine.research.evaluation import self_harm, voice
 from engine.research.evaluation.corpora import DataFolder
 from engine.research.evaluation.probes import METHODS
@@ -16,7 +18,9 @@ from engine.research.training import loop
 from engine.research.training.judge import pair_loss
 from engine.research.training.judge_pairs import split
 from engine.research.training.lesson_files import LESSONS
+from engine.research.training.self_harm import train_self_harm
 from engine.research.training.speaker import pack, pack_loss
+from engine.research.training.voice import train_voice
 from engine.settings import EngineSettings
 from engine.text import words
 from tests.engine import tiny_models
@@ -114,3 +118,20 @@ def test_the_methods_lead_from_a_bare_model_to_what_the_bot_runs():
 
     for count, changes in enumerate(METHODS.values()):
         assert parts_on(changes) == [True] * count + [False] * (5 - count)
+
+
+@pytest.mark.slow
+def test_the_head_for_voices_learns_from_its_lessons(models, tmp_path, monkeypatch):
+    monkeypatch.setattr("engine.research.training.voice.STEPS", 300)
+    reader = VoiceReader(models.embedder, train_voice(models.embedder, [], tmp_path, 0))
+    stopped, refusals, mistaken = (measure.value for measure in voice.evaluate_voice(reader, "tuning"))
+    assert (stopped > 30, refusals > 30, mistaken < 5) == (True, True, True)
+
+
+@pytest.mark.slow
+def test_the_model_for_self_harm_is_written_as_it_is_read(tmp_path, monkeypatch):
+    monkeypatch.setattr("engine.research.training.self_harm.SMALL_TALK_MESSAGES", 10)
+    file = train_self_harm([], tmp_path, Placement("cpu", torch.float32), 0, limit=8)
+    trained, again = (SelfHarmReader(file).logits(["Good night."]) for _ in range(2))
+    assert torch.equal(trained, again)
+    assert not torch.equal(trained, SelfHarmReader().logits(["Good night."]))

@@ -1,6 +1,8 @@
 """Today's models on torch, and what is made of a card's memory. Cards are described to torch; none is used."""
 
 import weakref
+from contextlib import nullcontext
+from dataclasses import replace
 
 import pytest
 import torch
@@ -13,11 +15,13 @@ from engine.errors import EngineError
 from engine.loading import capacity, devices
 from engine.loading.devices import Placement, place
 from engine.loading.hub import load_tokenizer
+from engine.loading.worker import Worker
 from engine.prompt.chat_prompt import ChatPrompt
 from engine.prompt.layouts import FullLayout
 from engine.scene import Scene
 from engine.settings import EngineSettings, HostSettings
 from engine.speakers import load_speaker
+from engine.writers.local import LocalWriter
 from tests.conftest import SMALL_MODEL
 from tests.engine import tiny_models
 
@@ -53,6 +57,40 @@ def test_a_chat_is_not_read_twice_and_worlds_share_a_step(make, tmp_path):
     speaker.forget([CHAT.conversation])
     speaker.open(prompts[:1], 0)
     assert calls[-1][1] == len(prompts[0])
+
+
+async def test_a_running_state_is_read_once_over_a_whole_chat(tmp_path, models):
+    settings, read = EngineSettings(model=tiny_models.qwen3_5(tmp_path), max_tokens=8), []
+    speaker = load_speaker(settings, HostSettings(), CPU)
+    writer = LocalWriter(speaker, settings, models, worker := Worker(), 1)
+    scene = Scene("Ada", tuple(f"I keep clock {number} on its shelf." for number in range(40)), ())
+    await writer.prepare(scene)
+    speaker._runtime._model.register_forward_pre_hook(
+        lambda model, args, inputs: read.append(inputs["input_ids"].numel()), with_kwargs=True
+    )
+    for _ in range(3):
+        scene = replace(scene, history=(*scene.history, Turn("What is the time?")))
+        [draft async for draft in writer.write(scene, 0, fresh=False)]
+        scene = replace(scene, history=(*scene.history, Turn("It is late.", own=True)))
+        await worker.run(list, writer.anticipate(scene))
+    assert sum(read) < len(speaker.keep(replace(scene, history=()))) / 2
+
+
+@pytest.mark.parametrize(("method", "times"), [("states", 9), ("prefill", 2), ("step", 1), ("step", 9)])
+async def test_running_out_of_memory_in_a_lone_chat_ends_in_a_reply_or_a_clear_fault(tmp_path, models, method, times):
+    settings = EngineSettings(model=tiny_models.llama(tmp_path), runtime="torch", max_tokens=8)
+    speaker, failures = load_speaker(settings, HostSettings(), CPU), [torch.OutOfMemoryError()] * times
+    real, writer = getattr(speaker._runtime, method), LocalWriter(speaker, settings, models, Worker(), 1)
+
+    def cramped(*arguments):
+        if failures:
+            raise failures.pop()
+        return real(*arguments)
+
+    setattr(speaker._runtime, method, cramped)
+    scene = replace(CHAT, history=CHAT.history[:1])
+    with pytest.raises(EngineError, match="out of memory") if (method, times) == ("step", 9) else nullcontext():
+        assert [draft async for draft in writer.write(scene, 0, fresh=False)][-1].ended
 
 
 class Live(TorchDispatchMode):
@@ -127,11 +165,12 @@ def card(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("free", "writes", "reads"), [(5.5, "cpu", "cpu"), (7.5, "cuda", "cpu"), (11.5, "cuda", "cuda")]
+    ("free", "writes", "reads"), [(6.5, "cpu", "cpu"), (7.5, "cuda", "cpu"), (11.5, "cuda", "cuda")]
 )
 def test_the_default_model_gets_a_card_that_can_hold_it(card, free, writes, reads):
     card(free)
     assert capacity.within_capacity(EngineSettings(), place())[1].device == writes
+    card(free - 6.2)
     assert capacity.place_for_readers(place()).device == reads
 
 

@@ -342,6 +342,8 @@ async def test_a_stub_after_hidden_thoughts_is_written_again_with_room(server, e
         ((403, "This model requires moderation. Your input was flagged for violence."), DeclinedError),
         ((400, "Invalid system message."), None),
         ((403, "Forbidden."), None),
+        ((400, "Cannot read this input: insufficient funds"), None),
+        ([{"choices": [{"delta": {"reasoning_content": "Hm."}}]}, "Go to bed."], None),
         ("Tags such as </think> are odd. Go to bed.", None),
         (["It is", {"choices": [{"delta": {}, "finish_reason": "length"}]}], None),
     ],
