@@ -31,9 +31,9 @@ def first_reply_seconds() -> float:
 
 
 async def crowd(count: int) -> None:
-    engine, _ = new_engine(HostSettings(large_judge="never"))
+    engine, _ = new_engine(HostSettings())
     chats = [Chat(engine, number) for number in range(count)]
-    await engine.score([ScoreRequest(ODILE.facts, chats[0].request.history, "I keep the lighthouse.")])
+    await engine.score([ScoreRequest(ODILE, chats[0].request.history, "I keep the lighthouse.")])
     await asyncio.gather(*(chat.turn() for chat in chats))
     alone = [(await chat.turn())[0] for chat in chats[-2 * TOGETHER :: 2]]
     started = time.perf_counter()

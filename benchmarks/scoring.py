@@ -13,9 +13,7 @@ from engine.settings import EngineSettings, HostSettings
 
 async def main() -> None:
     turns = [turn for row in rows("small_talk.txt") for turn in row]
-    requests = [
-        ScoreRequest(ODILE.facts, alternating(turns[end - 9 : end]), turns[end]) for end in range(9, len(turns), 2)
-    ]
+    requests = [ScoreRequest(ODILE, alternating(turns[end - 9 : end]), turns[end]) for end in range(9, len(turns), 2)]
     engine = LocalEngines(HostSettings(), {"chat": EngineSettings(seed=0)})
     await engine.score(requests[:2])
     started = time.perf_counter()

@@ -22,6 +22,7 @@ class Place:
     thread: str = ""
     server: str = ""
     address: str = field(default="", compare=False)  # the platform's own id for a private chat, if it has one
+    title: str = field(default="", compare=False)  # a group's or a channel's
 
     @property
     def platform(self) -> str:
@@ -101,6 +102,7 @@ class Incoming:
         quote, file = self.quote, self.attachment
         return replace(
             self,
+            place=replace(self.place, title=_well_formed(self.place.title).replace("\0", "")),
             text=_well_formed(self.text),
             sender_name=_well_formed(self.sender_name),
             quote=replace(quote, text=_well_formed(quote.text), author=_well_formed(quote.author)) if quote else None,

@@ -1,10 +1,12 @@
 """What a running bot shares between its sessions, commands and jobs."""
 
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from bot.chat.courier import Courier
 from bot.chat.in_flight import InFlight
+from bot.chat.searching import Search
 from bot.config.settings import Config, Settings
 from bot.messages import File, Outgoing, Place
 from bot.ops.health import Health
@@ -30,13 +32,20 @@ class Services:
     claim_code: str = field(default_factory=lambda: secrets.token_hex(6))
     in_flight: InFlight = field(default_factory=InFlight)
     courier: Courier = field(init=False)
+    search: Search = field(init=False)
 
     def __post_init__(self) -> None:
         self.courier = Courier(self.db, self.platforms, self.health)
+        self.search = Search(self.db, self.engines, self.settings.memory.index_megabytes)
 
     @property
     def settings(self) -> Settings:
         return self.config.settings
+
+    async def forget(self, conversations: Sequence[int] | None) -> None:
+        """Drops every cache that was made from the text of these conversations, or of any."""
+        await self.search.forget(conversations)
+        await self.engines.forget(conversations)
 
     def owners(self, store: Store) -> set[str]:
         return self.settings.owners | store.users.owners()

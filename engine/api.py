@@ -12,6 +12,7 @@ FaultKind = Literal[
     "conflict", "borrowed", "filter", "assistant", "refusal", "repeat", "narrated", "strayed", "silence"
 ]
 Change = FaultKind | Literal["thoughts", "debris", "tidied", "length", "cut_off"]
+Habit = Literal["other", "assistant"]  # it took on someone else's life, or dropped the character
 ReplyLength = Literal["", "short", "medium", "long"]
 Show = Callable[[str], None]  # is given the reply so far, each time that a sentence has passed and more will follow
 
@@ -48,6 +49,7 @@ class Turn:
     author: str = ""  # who else said it
     user: str = ""  # tells apart two people of one name
     lore: tuple[str, ...] = field(default=(), repr=False)  # entries that had fired once it was said
+    day: str = field(default="", repr=False)  # its date, in words
 
 
 def alternating(texts: Sequence[str]) -> tuple[Turn, ...]:
@@ -63,6 +65,18 @@ class Memory:
 
 
 @dataclass(frozen=True)
+class Found:
+    """Something that was said earlier, and that may bear on the message."""
+
+    turn: Turn
+    age: str  # such as "3 days ago"
+    position: int  # in its conversation
+    relevance: float  # how far it stands out from the rest, in standard deviations
+    before: str = ""  # the other side's turn that it answered
+    is_memory: bool = False
+
+
+@dataclass(frozen=True)
 class ReplyRequest:
     engine: str
     character: Character
@@ -72,7 +86,10 @@ class ReplyRequest:
     group: bool = False
     memories: tuple[Memory, ...] = ()
     cued_lore: tuple[str, ...] = ()  # entries that the chat's keys have fired, most important first
-    earlier: tuple[Turn, ...] = ()  # what came before `history`, for recall to search
+    found: tuple[Found, ...] = ()  # by searching the whole conversation, the most relevant first
+    pins: tuple[Memory, ...] = field(default=(), repr=False)
+    summary: str = field(default="", repr=False)  # of what came before `history`
+    clock: str = field(default="", repr=False)  # the date and time, and how long the chat has been quiet
     leaving: int = field(default=0, repr=False)  # how many of the first turns the next request's history will lack
     attempt: int = 0  # counts the times that this message was asked again
     barred: tuple[str, ...] = field(default=(), repr=False)  # engines that may not stand in, as when a cap is reached
@@ -111,6 +128,7 @@ class Usage:
     engine: str
     prompt_tokens: int
     reply_tokens: int
+    is_check: bool = False  # a checker's answer, and no draft
 
 
 Spend = Callable[[Usage], None]
@@ -118,21 +136,32 @@ Spend = Callable[[Usage], None]
 
 @dataclass(frozen=True)
 class ScoreRequest:
-    facts: tuple[str, ...]
+    character: Character
     history: tuple[Turn, ...]
     reply: str
+    said: tuple[str, ...] = ()  # lasting things that it had said of itself before
+    group: bool = False
+    checker: str = ""  # the engine that settles a doubt
 
 
 @dataclass(frozen=True)
 class Score:
-    c: int
-    ue: int
-    ue_pairs: int
+    c: int | None  # None for a reply that is not in English, as the next two are
+    ue: int | None
+    ue_pairs: int | None
     contradiction: float
     flagged: bool
     against: str | None  # the fact or earlier sentence that a flagged reply conflicts with
     against_fact: bool = False
-    second_against: str | None = None  # the fact that a second, unrelated model says it breaks
+    sure: bool = False  # the guard would have stopped it
+    habit: Habit | None = None
+    usage: tuple[Usage, ...] = ()  # the checker's
+
+
+@dataclass(frozen=True)
+class Summary:
+    text: str
+    usage: tuple[Usage, ...] = ()
 
 
 class Engines(Protocol):
@@ -150,11 +179,17 @@ class Engines(Protocol):
     async def concern(self, message: str, subjects: Sequence[Sequence[str]]) -> list[float]:
         """For each set of sentences, the cosine of the one that is nearest to the message in meaning."""
 
+    async def embed(self, texts: Sequence[str], urgent: bool) -> list[str]:
+        """Each one's vector for searching, packed as text. Unless that is `urgent`, live turns go first."""
+
+    async def summarise(self, name: str, summary: str, turns: Sequence[Turn]) -> Summary:
+        """The summary with these turns folded into it, as engine `name` writes it. Live turns go first."""
+
     async def read_facts(self, name: str, character: Character) -> tuple[str, ...]:
         """The facts that the character's description bears out, as engine `name` writes them. Live turns go first."""
 
     async def score(self, requests: Sequence[ScoreRequest]) -> list[Score | None]:
-        """Waits for live turns to finish first. A reply that is not in English gets None."""
+        """Waits for live turns to finish first. A reply in a language that the reader lacks gets None."""
 
     async def judge_version(self) -> str: ...
 

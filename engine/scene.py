@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from engine.api import Character, FaultKind, Prose, ReplyLength, ReplyRequest, Turn
+from engine.api import Character, FaultKind, Memory, Prose, ReplyLength, ReplyRequest, Turn
 
 ASKER = "The user"  # opens a note on whoever wrote the message
 
@@ -31,6 +31,9 @@ class Scene:
     authors_note: str = ""
     castmates: tuple[str, ...] = ()  # their names
     conversation: int = 0
+    pins: tuple[Memory, ...] = ()
+    summary: str = ""
+    clock: str = ""
     instruction: str = ""  # stands in for the character, when the model is set a task
 
 
@@ -65,6 +68,9 @@ def scene_for(request: ReplyRequest) -> Scene:
         lore=request.cued_lore,
         chats_length=request.length,
         plays=request.plays,
+        pins=request.pins,
+        summary=request.summary,
+        clock=request.clock,
         authors_note=request.authors_note,
         castmates=tuple(castmate.name for castmate in request.castmates),
     )

@@ -46,15 +46,13 @@ class HostSettings(Section):
     password: str = Field("", repr=False)
     """For `serve-engine` and the bots that use it. Put it into .env, as STAYTRUE_ENGINE__PASSWORD."""
     judge: str = ""
-    """A folder that `staytrue train judge` wrote. Empty means the judge that ships with Staytrue."""
-    large_judge: str = Field("auto", min_length=1)
-    """Whether a large model helps with scores: `always`, `never`, or a folder from `train judge --large`. With `auto`
-    it does, unless the machine has under 8 GB, the default engine is a small one, or `judge` is set."""
+    """A folder that `staytrue train judge` wrote, for C and the papers' +NLI. Empty means the one that ships."""
     reader: str = ""
-    """A file that `staytrue train reader` wrote. Empty means the reader that ships with Staytrue."""
+    """`small`, or a file that `staytrue train reader` wrote. Empty means the reader on the default model, or the small
+    one with a small engine or under 4 GB of memory."""
     cache_megabytes: int = Field(400, ge=0)
     """Memory for conversations' key-value caches. On a CPU, a chat on the default model needs up to 150. On a GPU,
-    it is a quarter of what the model leaves, unless you set it."""
+    it is a quarter of what the model leaves, unless you set it. The reader takes half as much again."""
     batch_chats: int = Field(4, ge=1, le=256)
     """How many chats share a decoding step. Raise it on a GPU."""
     queue_turns: int = Field(64, ge=1)
@@ -75,6 +73,8 @@ class EngineSettings(Section):
     """For `openai`: how long the server may take over its next word."""
     fallback: str = ""
     """Another engine, which replies while this one fails."""
+    checker: str = ""
+    """An engine with a capable model, which may be this one. It settles what the guard and the report doubt."""
     profile: Literal["small", "plain"] = "small"
     """`plain` sends what the model wrote. `small` adds a small model's help: a word budget, a prompt in plain words,
     and checks for copying and mix-ups. Staytrue's own engines have `small`, and any other model `plain`."""
@@ -118,7 +118,7 @@ class EngineSettings(Section):
     repair_seconds: float = Field(20.0, ge=0)
     """No new draft starts once a repair has taken this long."""
 
-    @field_validator("kind", "fallback", mode="before")
+    @field_validator("kind", "fallback", "checker", mode="before")
     @classmethod
     def _in_lower_case(cls, name: object) -> object:
         return name.strip().lower() if isinstance(name, str) else name

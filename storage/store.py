@@ -7,13 +7,16 @@ from storage.repositories.lines import Lines
 from storage.repositories.memories import Memories
 from storage.repositories.personal_data import PersonalData
 from storage.repositories.personas import Personas
+from storage.repositories.pins import Pins
 from storage.repositories.queues import Inbox, Outbox
 from storage.repositories.quotes import Quotes
 from storage.repositories.replies import Replies
 from storage.repositories.spending import Spending
 from storage.repositories.stages import Stages
 from storage.repositories.state import State
+from storage.repositories.summaries import Summaries
 from storage.repositories.users import Users
+from storage.repositories.vectors import Vectors
 
 
 class Store:
@@ -32,6 +35,9 @@ class Store:
         self.quotes = Quotes(sql)
         self.stages = Stages(sql)
         self.memories = Memories(sql)
+        self.pins = Pins(sql)
+        self.vectors = Vectors(sql)
+        self.summaries = Summaries(sql)
         self.replies = Replies(sql)
         self.spending = Spending(sql)
         self.figures = Figures(sql)

@@ -5,7 +5,7 @@ A private chat has the id of its user. Whatever people wrote, or the character w
 
 from typing import Any, ClassVar
 
-from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, Integer, MetaData, false
+from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, Integer, MetaData, false, text
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from storage.cipher import Secret
@@ -14,6 +14,7 @@ from storage.cipher import Secret
 NEVER_REUSE_IDS = {"sqlite_autoincrement": True}
 # 64 bits on both databases. SQLite counts up only a key that is spelled INTEGER.
 WHOLE_NUMBER = BigInteger().with_variant(Integer(), "sqlite")
+_WHILE_UNEMBEDDED: dict[str, Any] = {"sqlite_where": text("embedded = 0"), "postgresql_where": text("NOT embedded")}
 
 
 class Base(DeclarativeBase):
@@ -76,6 +77,8 @@ class ChatRow(Base):
     length: Mapped[str] = mapped_column(server_default="")
     filter: Mapped[str] = mapped_column(server_default="")
     guard: Mapped[str] = mapped_column(server_default="")
+    timezone: Mapped[str] = mapped_column(server_default="")
+    title: Mapped[str] = mapped_column(server_default="")  # a group's or a channel's
 
 
 class ChoiceRow(Base):
@@ -130,7 +133,11 @@ class MessageRow(Base):
     """A line is one thing said. It has a row for each character who heard it, and for each version of a reply."""
 
     __tablename__ = "messages"
-    __table_args__ = (Index(None, "conversation_id", "position"), NEVER_REUSE_IDS)
+    __table_args__ = (
+        Index(None, "conversation_id", "position"),
+        Index("ix_messages_unembedded", "conversation_id", "position", **_WHILE_UNEMBEDDED),
+        NEVER_REUSE_IDS,
+    )
     id: Mapped[int] = mapped_column(primary_key=True)
     conversation_id: Mapped[int] = mapped_column(ForeignKey("conversations.id", ondelete="CASCADE"))
     position: Mapped[int]
@@ -146,6 +153,8 @@ class MessageRow(Base):
     # The platform's message, as the inbox names it. For a reply, only its first row has that, and its parts' handles.
     key: Mapped[str | None] = mapped_column(index=True)
     handles: Mapped[str | None]
+    embedded: Mapped[bool] = mapped_column(server_default=false())  # its vectors, and its memories', are up to date
+    unsought: Mapped[bool] = mapped_column(server_default=false())  # a memory of it was deleted, so no search finds it
 
 
 class ReplyRow(Base):
@@ -174,13 +183,14 @@ class ReplyRow(Base):
     c: Mapped[int | None]
     ue: Mapped[int | None]
     ue_pairs: Mapped[int | None]
-    contradiction: Mapped[float | None]  # None after that too, if it is not in English
+    contradiction: Mapped[float | None]  # None after that too, if the reader lacks its language
     flagged: Mapped[bool] = mapped_column(default=False)
     against: Mapped[str | None] = mapped_column(Secret)
     against_fact: Mapped[bool] = mapped_column(default=False)
-    second_flagged: Mapped[bool] = mapped_column(default=False)
+    second_flagged: Mapped[bool] = mapped_column(default=False)  # this and the next are in scores up to release 0.2
     second_against: Mapped[str | None] = mapped_column(Secret)
     slipped: Mapped[bool | None]  # an admin's verdict
+    overruled: Mapped[bool | None]  # an admin's verdict on the draft that was stopped: True if it was fine
     habit: Mapped[str | None]  # the worst that it shows, such as repeating itself; found when it is scored
     reaction: Mapped[str | None]  # what its reader did about it: retried, undone or reset
 
@@ -220,6 +230,45 @@ class MemoryRow(Base):
     # Kept, so that undoing a correction brings the earlier memory back. A version that is not chosen replaces its own.
     replaced_by_id: Mapped[int | None] = mapped_column(ForeignKey("messages.id", ondelete="SET NULL"), index=True)
     about: Mapped[str]  # a user's id; empty for the character
+    name: Mapped[str] = mapped_column(Secret)
+    text: Mapped[str] = mapped_column(Secret)
+
+
+class VectorRow(Base):
+    """What a message, or one of its memories, means. The search index is built from these."""
+
+    __tablename__ = "vectors"
+    __table_args__ = (Index(None, "conversation_id", "id"), NEVER_REUSE_IDS)
+    id: Mapped[int] = mapped_column(primary_key=True)
+    conversation_id: Mapped[int]
+    message_id: Mapped[int] = mapped_column(ForeignKey("messages.id", ondelete="CASCADE"), index=True)
+    memory_id: Mapped[int | None] = mapped_column(ForeignKey("memories.id", ondelete="CASCADE"), index=True)
+    vector: Mapped[str] = mapped_column(Secret)
+
+
+class SummaryRow(Base):
+    """Of what has left a conversation's history. It goes whenever a message that it covers changes or goes."""
+
+    __tablename__ = "summaries"
+    __table_args__ = (NEVER_REUSE_IDS,)
+    id: Mapped[int] = mapped_column(primary_key=True)
+    conversation_id: Mapped[int] = mapped_column(ForeignKey("conversations.id", ondelete="CASCADE"), unique=True)
+    until: Mapped[int]  # the first position that it does not cover
+    created_at: Mapped[float]  # that of the oldest message that it covers
+    text: Mapped[str] = mapped_column(Secret)
+
+
+class PinRow(Base):
+    """What someone has asked a character to remember."""
+
+    __tablename__ = "pins"
+    __table_args__ = (NEVER_REUSE_IDS,)
+    id: Mapped[int] = mapped_column(primary_key=True)
+    user_id: Mapped[str] = mapped_column(index=True)
+    persona_id: Mapped[int] = mapped_column(ForeignKey("personas.id"))
+    chat_id: Mapped[str | None] = mapped_column(ForeignKey("chats.id", ondelete="CASCADE"), index=True)  # or everywhere
+    thread: Mapped[str]
+    created_at: Mapped[float]
     name: Mapped[str] = mapped_column(Secret)
     text: Mapped[str] = mapped_column(Secret)
 

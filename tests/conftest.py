@@ -34,6 +34,7 @@ def home(tmp_path, monkeypatch):
     for name in list(os.environ):
         if name.startswith("STAYTRUE_") or name.endswith("_BOT_TOKEN"):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("STAYTRUE_ENGINE__READER", "small")
     monkeypatch.setenv("STAYTRUE_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("STAYTRUE_TELEGRAM__BASE_URL", f"http://{NOWHERE}")
     monkeypatch.setenv("STAYTRUE_DISCORD__API_URL", f"http://{NOWHERE}")
@@ -45,9 +46,9 @@ def home(tmp_path, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def ample_memory(monkeypatch):
-    """For the default engine, and never for the large judge, whatever this machine has."""
+    """For the default engine, and never for its reader, whatever this machine has."""
     monkeypatch.setattr("engine.loading.capacity.CPU_BYTES", 0)
-    monkeypatch.setattr("engine.reader.judge.version.LARGE_BYTES", math.inf)
+    monkeypatch.setattr("engine.reader.choice.LEAST_BYTES", math.inf)
 
 
 @pytest.fixture(scope="session")
@@ -88,10 +89,10 @@ def url(request, home, monkeypatch):
 
 @pytest.fixture(scope="session")
 def models():
-    """The real judge and embedder, loaded once. Most tests put the same facts to them, so their answers are kept."""
+    """The real small reader, NLI model and embedders, loaded once. The NLI model's answers are kept."""
     from engine.reader.models import Models
 
-    models = Models(HostSettings(device="cpu"))
-    for nli in (models.judge.nli, models.reader.nli, models.general, models.second.nli):
+    models = Models(HostSettings(device="cpu", reader="small"))
+    for nli in (models.judge.nli, models.general):
         nli.logits = cached({}, key=tuple)(nli.logits)
     return models

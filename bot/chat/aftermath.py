@@ -9,7 +9,7 @@ from bot.chat import transcript
 from bot.chat.calling import calling
 from bot.chat.markup import inert
 from bot.chat.streaming import has_preview, take_over_preview
-from bot.chat.turns import Exchange, forgotten, request_for
+from bot.chat.turns import Exchange, forgotten, memories_in, request_for
 from bot.messages import Button, Cue, Incoming, Outgoing, Place
 from bot.personas.library import cast_ids, choice_for, persona_of
 from bot.services import Services
@@ -180,5 +180,7 @@ def _to_read_ahead(
     heard, requests = store.lines.heard(line) if readers else {}, []
     for conversation, version in readers.items():
         history, cast = store.conversations.history(heard[conversation].id), [one for one in everyone if one != version]
-        requests.append(request_for(store, services, place, [version, *cast], history, {}))
+        requests.append(
+            request_for(store, services, place, [version, *cast], history, {}, memories_in(store, conversation))
+        )
     return tuple(requests)

@@ -31,12 +31,7 @@ def apply_caps(store: Store, services: Services, asked: Incoming) -> Capping:
     """Tells the owners once a day of each cap that holds the chosen engine back, and each user whom that affects."""
     settings, day = services.settings, today(services.settings)
     engines = with_fallbacks(settings.engines, services.engine_name(store))
-    reached = {
-        engine: cap
-        for engine in engines
-        for cap, user in _caps_on(settings, engine, asked.sender)
-        if store.spending.tokens(day, user) >= getattr(settings.limits, cap)
-    }
+    reached = _reached(store, settings, [*engines, *(settings.engines[one].checker for one in engines)], asked.sender)
     allowed = next((engine for engine in engines if engine not in reached), "")
     if not (cap := reached.get(engines[0])):
         return Capping(allowed, tuple(reached))
@@ -56,7 +51,14 @@ def apply_caps(store: Store, services: Services, asked: Incoming) -> Capping:
     return Capping(allowed, tuple(reached), mailed=(*mailed, asked.place.chat))
 
 
-def charges(settings: Settings, sender: str, drafts: Sequence[Usage]) -> list[tuple[str, int]]:
+def checker_for_reports(store: Store, services: Services) -> str:
+    """Empty if there is none, or its cap is reached."""
+    settings = services.settings
+    checker = settings.engines[services.engine_name(store)].checker
+    return "" if _reached(store, settings, [checker], None) else checker
+
+
+def charges(settings: Settings, sender: str | None, drafts: Sequence[Usage]) -> list[tuple[str, int]]:
     """Whose count each draft adds to, and how much."""
     return [
         (user, draft.prompt_tokens + draft.reply_tokens)
@@ -74,11 +76,22 @@ def today(settings: Settings) -> str:
     return str(datetime.now(settings.reports.zone).date())
 
 
-def _caps_on(settings: Settings, name: str, sender: str) -> list[tuple[str, str]]:
-    """Each cap that holds for an engine, with whose count it goes by."""
+def _reached(store: Store, settings: Settings, engines: Sequence[str], sender: str | None) -> dict[str, str]:
+    """The cap that holds each engine back, if one does."""
+    return {
+        engine: cap
+        for engine in engines
+        for cap, user in _caps_on(settings, engine, sender)
+        if store.spending.tokens(today(settings), user) >= getattr(settings.limits, cap)
+    }
+
+
+def _caps_on(settings: Settings, name: str, sender: str | None) -> list[tuple[str, str]]:
+    """Each cap that holds for an engine, with whose count it goes by. Work for no `sender` counts only overall."""
     engine, limits = settings.engines.get(name), settings.limits
     return [
         (cap, user)
         for cap, user in ((EACH_USER, sender), (OVERALL, EVERYONE))
+        if user is not None
         if engine and engine.url and getattr(limits, cap) and (engine.outside_host or cap in limits.model_fields_set)
     ]

@@ -93,7 +93,8 @@ class Intake:
         if not (refusal or sender.known):
             store.users.ensure(message.sender)
         if not refusal:
-            store.chats.ensure(message.place.chat, message.place.private, message.place.address)
+            place = message.place
+            store.chats.ensure(place.chat, place.private, place.address, place.title)
         if risk and (refusal or self._needs_help(store, message, risk)):
             store.inbox.mark_plain(_settle(store, message, "answered"), True)
             return self._help(store, message, risk)

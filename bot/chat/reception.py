@@ -101,12 +101,15 @@ class Reception:
             await asyncio.gather(*waiting)
         await self._sessions.lanes.idle()
         await self._services.courier.lanes.idle()
+        await self._sessions.summaries.idle()
 
     async def stop(self) -> None:
         for task in self._slow_work:
             task.cancel()
         await self._sessions.lanes.stop()
         await self._services.courier.lanes.stop()
+        await self._sessions.summaries.stop()
+        self._services.search.index.close()
 
     async def move_chat(self, old: str, new: str) -> None:
         await self._db.write(lambda store: store.chats.move(old, new))

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, nullcontext, suppress
+from dataclasses import replace
 
 from bot.chat import caps
 from bot.chat.admission import BUSY, TOO_FAST
@@ -16,6 +17,7 @@ from bot.chat.pace import Pace
 from bot.chat.parts import in_play
 from bot.chat.safety import I_AM_A_BOT, asks_if_it_is_a_bot
 from bot.chat.streaming import streaming, withdraw_preview
+from bot.chat.summarising import is_summarised, summarise
 from bot.chat.turns import Exchange, begin_exchange
 from bot.errors import UserError
 from bot.messages import Outgoing, Place
@@ -24,7 +26,7 @@ from bot.ops.watchdog import HANG_ATTEMPTS
 from bot.personas.library import cast_ids
 from bot.platforms.protocol import Platform
 from bot.services import Services
-from engine.api import Reply, ReplyRequest, Usage
+from engine.api import Found, Reply, ReplyRequest, Usage
 from engine.errors import BusyError, DeclinedError, EngineError, SilenceError
 from storage.repositories.queues import Settled
 from storage.store import Store
@@ -61,6 +63,8 @@ class Sessions:
         self._db = services.db
         step = self._share_next_turn if self._db.backend.shared else self._next_turn
         self.lanes = Lanes(step, services.health, INBOX)
+        self.summaries = Lanes(self._summarise, services.health, "summaries")
+        self._unsummarised: dict[str, Exchange] = {}  # the latest of each conversation
         self._pace = Pace(services.settings.limits)
         self._last_attempt = asyncio.Lock()
         self._taken = 0  # turns that it holds beside other bots
@@ -157,6 +161,9 @@ class Sessions:
             done = await self._db.write_in([place.chat], finish_exchange, exchange, reply, cost, self._services)
             self._services.courier.lanes.wake(done.chat if done else place.chat)
             await self._anticipate(done.ahead if done else ())
+            if done and not reply.stand_in and is_summarised(self._services, exchange):
+                self._unsummarised[key := str(exchange.prompt.conversation_id)] = exchange
+                self.summaries.wake(key)
             return not done or done.goes_on or burst.followed
         return True
 
@@ -196,7 +203,7 @@ class Sessions:
         items = [item.id for item in exchange.burst.items]
 
         def spend(usage: Usage) -> None:
-            if drafts:
+            if drafts and not usage.is_check:
                 self._pace.count_redraw(asked)
             drafts.append(usage)
 
@@ -206,12 +213,35 @@ class Sessions:
             try:
                 async with services.in_flight.turn(request.conversation, items, TURN_TIMEOUT_SECONDS):
                     await self._pace.room_in_chat(asked)
-                    return await services.engines.reply(request, show, spend)
+                    return await services.engines.reply(
+                        replace(request, found=await self._found(exchange)), show, spend
+                    )
             except TimeoutError:
                 raise EngineError(f"The engine {request.engine} gave no reply in time.") from None
             finally:
                 if owed := caps.charges(services.settings, asked.sender, drafts):
                     await self._db.write(caps.charge, caps.today(services.settings), owed)
+
+    async def _found(self, exchange: Exchange) -> tuple[Found, ...]:
+        """A reply that lacks the distant past is better than none."""
+        services = self._services
+        if not services.settings.engines[exchange.request.engine].recall:
+            return ()
+        try:
+            return await services.search.found_for(exchange.prompt, exchange.zone)
+        except EngineError as error:
+            services.health.record("searching a conversation", error)
+            return ()
+
+    async def _summarise(self, conversation: str) -> bool:
+        try:
+            if exchange := self._unsummarised.pop(conversation, None):
+                await summarise(self._services, exchange)
+        except StoppedError:
+            pass
+        except (EngineError, TimeoutError) as error:  # the next turn asks again
+            self._services.health.record("summarising", error)
+        return False
 
     async def _say(self, burst: Burst, text: str, state: Settled, passing_on: Exchange | None = None) -> None:
         last, courier = burst.last, self._services.courier

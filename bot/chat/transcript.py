@@ -3,9 +3,11 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from zoneinfo import ZoneInfo
 
 from bot.chat.bursts import Burst
 from bot.chat.parts import as_overheard, in_play, played_name, without_asides
+from bot.chat.time_words import day_of
 from bot.messages import Incoming, Place
 from bot.personas.library import persona_of
 from bot.personas.lore import cueing
@@ -24,19 +26,21 @@ QUOTE_CHARACTERS = 400
 OVERHEARD_MESSAGES, OVERHEARD_CHARACTERS = 12, 3000
 
 
-def conversation_of(store: Store, version: PersonaVersion, first: Incoming) -> int:
+def conversation_of(store: Store, version: PersonaVersion, first: Incoming, zone: ZoneInfo) -> int:
     """A new one opens with the greeting."""
     place = first.place
     if found := store.conversations.find(place.chat, place.thread, version.persona_id):
         return found
-    return open_conversation(store, version, first, played_name(store, first) or first.sender_name)[0]
+    return open_conversation(store, version, first, played_name(store, first) or first.sender_name, zone)[0]
 
 
-def open_conversation(store: Store, version: PersonaVersion, first: Incoming, greeted: str) -> tuple[int, int | None]:
+def open_conversation(
+    store: Store, version: PersonaVersion, first: Incoming, greeted: str, zone: ZoneInfo
+) -> tuple[int, int | None]:
     """Returns it with its greeting, which may hold someone's name, and so goes when they are forgotten."""
     persona = persona_of(version)
     conversation = store.conversations.open(first.place.chat, first.place.thread, version.persona_id)
-    if not (text := persona.greet(greeted)):
+    if not (text := persona.greet(greeted, zone)):
         return conversation, None
     greeting = store.conversations.append(conversation, first.sender, version.name, text, own=True, kind="greeting")
     mark_lore(store, persona, greeting, [Turn(text, own=True), Turn("")])
@@ -87,8 +91,18 @@ def mark_lore(store: Store, persona: Persona, message: int, turns: Sequence[Turn
     return bool(fired)
 
 
-def as_turns(history: Sequence[Message]) -> list[Turn]:
-    return [Turn(one.text, one.own, one.author, "" if one.is_castmates else one.user_id) for one in history]
+def as_turns(history: Sequence[Message], zone: ZoneInfo | None = None) -> list[Turn]:
+    """With a `zone`, each has its date."""
+    return [
+        Turn(
+            one.text,
+            one.own,
+            one.author,
+            "" if one.is_castmates else one.user_id,
+            day=day_of(one.created_at, zone) if zone else "",
+        )
+        for one in history
+    ]
 
 
 def with_lore(turns: Sequence[Turn], history: Sequence[Message], persona: Persona) -> list[Turn]:

@@ -1,7 +1,10 @@
 """The transaction before a turn: the burst goes into the history, and the engine's request is read from it."""
 
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 from bot.chat import transcript
 from bot.chat.bursts import Burst
@@ -9,11 +12,12 @@ from bot.chat.caps import Capping, apply_caps
 from bot.chat.cast import BANTER_TURNS
 from bot.chat.choices import choices_in
 from bot.chat.parts import name_in, speaker_of
+from bot.chat.time_words import clock_of, span_of
 from bot.messages import Cue, Incoming, Outgoing, Place, Voice
+from bot.personas.clock import with_clock
 from bot.personas.library import cast_at, character_of, persona_of
 from bot.services import FORGOTTEN, Services
 from engine import api
-from engine.reader.questions import asks_to_remember
 from storage.repositories.conversations import Message, leaving
 from storage.repositories.personas import PersonaVersion
 from storage.repositories.stages import AUTHOR
@@ -33,6 +37,8 @@ class Exchange:
     request: api.ReplyRequest
     forgotten: str | None  # in a group, that state as the history was read
     capping: Capping
+    history_start: int  # a position
+    zone: ZoneInfo
 
     @property
     def envelope(self) -> Outgoing:
@@ -47,12 +53,14 @@ def begin_exchange(store: Store, burst: Burst, services: Services, speakers: Seq
     None for a cue whose message or character has left the scene.
     """
     place, fresh = burst.last.place, dict[int, Incoming]()
-    cast = cast_at(store, place)
+    cast, choices = cast_at(store, place), choices_in(store, place.chat, services.settings)
     if not (cue := burst.last.cue):
         by_id = {version.persona_id: version for version in cast}
         answering = [by_id[persona] for persona in speakers if persona in by_id] or cast[:1]
         in_order = [*answering, *(version for version in cast if version not in answering)]
-        conversations = [transcript.conversation_of(store, version, burst.messages[0]) for version in in_order]
+        conversations = [
+            transcript.conversation_of(store, version, burst.messages[0], choices.zone) for version in in_order
+        ]
         fresh = transcript.hear(store, burst, conversations)
         cue = _first_cue(store, max(fresh), conversations[1 : len(answering)])
     prompt = store.conversations.message(cue.prompt)
@@ -63,25 +71,21 @@ def begin_exchange(store: Store, burst: Burst, services: Services, speakers: Seq
     if not fresh:
         store.inbox.mark_begun(burst.items[0], prompt.id)
         fresh = {prompt.id: burst.last}
-    stored = [one for one in store.memories.active(prompt.conversation_id) if one.message_id != cue.redo]
-    memories = {api.Memory(one.text, one.about, one.name): one.id for one in stored}
+    memories = memories_in(store, prompt.conversation_id, but_of=cue.redo)
     castmates = tuple(one for one in cast if one != version)
     history = store.conversations.history(prompt.id)
     if transcript.mark_lore(store, persona_of(version), prompt.id, transcript.as_turns(history)):
         history = store.conversations.history(prompt.id)
     if castmates and not (cue.redo or cue.begun) and (answers := _answers_since(store, prompt)):
         history = [*history, *answers, prompt]  # it hears who was called before it, and still answers the message
-    request = request_for(store, services, place, (version, *castmates), history, fresh)
-    looks_back, capping = asks_to_remember(prompt.text), apply_caps(store, services, burst.last)
-    choices = choices_in(store, place.chat, services.settings)
+    request = request_for(store, services, place, (version, *castmates), history, fresh, memories)
+    capping = apply_caps(store, services, burst.last)
     request = replace(
         request,
         engine=capping.engine,
         barred=capping.barred,
         sender=speaker_of(prompt),
-        memories=tuple(memories),
         cued_lore=request.history[-1].lore,
-        earlier=tuple(transcript.as_turns(store.conversations.earlier(history[0].id))) if looks_back else (),
         leaving=leaving(history),
         attempt=burst.last.attempt,
         filter=choices.filter,
@@ -92,7 +96,8 @@ def begin_exchange(store: Store, burst: Burst, services: Services, speakers: Seq
         authors_note=store.stages.note(place.chat, place.thread, AUTHOR),
         players=_players(store, place, history) if request.group else (),
     )
-    return Exchange(burst, cue, version, castmates, prompt, memories, request, forgotten(store, place), capping)
+    known = memories, request, forgotten(store, place), capping
+    return Exchange(burst, cue, version, castmates, prompt, *known, history[0].position, choices.zone)
 
 
 def request_for(
@@ -102,19 +107,50 @@ def request_for(
     cast: Sequence[PersonaVersion],
     history: Sequence[Message],
     fresh: Mapping[int, Incoming],
+    memories: Iterable[api.Memory],
 ) -> api.ReplyRequest:
     """As much of it as the prompt's beginning depends on. The first of `cast` speaks."""
     group = not place.private or len(cast) > 1
-    turns = transcript.with_lore(transcript.as_turns(history), history, persona_of(cast[0]))
+    zone, conversation = choices_in(store, place.chat, services.settings).zone, history[-1].conversation_id
+    turns = transcript.with_lore(transcript.as_turns(history, zone), history, persona_of(cast[0]))
     turns = transcript.with_quotes(store, transcript.told_apart(turns, cast) if group else turns, history, fresh)
-    conversation = history[-1].conversation_id
-    return api.ReplyRequest(
+    people = {one.user_id for one in history if not (one.own or one.is_castmates or one.kind == "overheard")}
+    pins = store.pins.at_hand(cast[0].persona_id, place.chat, place.thread, people)
+    summary = store.summaries.of(conversation) if history[0].position else None
+    request = api.ReplyRequest(
         services.engine_name(store),
         character_of(cast[0]),
         tuple(turns),
         conversation,
         group=group,
+        memories=tuple(memories),
+        pins=tuple(api.Memory(pin.text, pin.user_id, pin.name) for pin in pins),
+        summary=summary.text if summary else "",
         castmates=tuple(map(_as_castmate, cast[1:])),
+    )
+    earlier = [one.created_at for one in history if one.own or one.is_castmates]
+    return _with_clock(request, time.time() - max(earlier, default=time.time()), zone)
+
+
+def memories_in(store: Store, conversation: int, but_of: int = 0) -> dict[api.Memory, int]:
+    """With their ids, and without those that the message `but_of` made."""
+    stored = (one for one in store.memories.active(conversation) if one.message_id != but_of)
+    return {api.Memory(one.text, one.about, one.name): one.id for one in stored}
+
+
+def _with_clock(request: api.ReplyRequest, pause: float, zone: ZoneInfo) -> api.ReplyRequest:
+    now, character = datetime.now(zone), request.character
+
+    def filled(texts: Iterable[str]) -> tuple[str, ...]:
+        return tuple(with_clock(text, now, span_of(pause)) for text in texts)
+
+    (post_history,) = filled([character.prose.post_history])
+    prose = replace(character.prose, post_history=post_history, lore=filled(character.prose.lore))
+    return replace(
+        request,
+        character=replace(character, prose=prose, lore=filled(character.lore)),
+        history=tuple(replace(turn, lore=filled(turn.lore)) if turn.lore else turn for turn in request.history),
+        clock=clock_of(now.timestamp(), pause, zone),
     )
 
 

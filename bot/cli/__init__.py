@@ -20,6 +20,7 @@ COMMANDS = (
     "init",
     "doctor",
     "persona",
+    "history",
     "report",
     "judge",
     "db",

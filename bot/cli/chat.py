@@ -10,20 +10,19 @@ import click
 from rich.console import Console
 
 from bot.app import engines_for, load_engine, open_database
+from bot.chat.choices import choices_in
 from bot.chat.reception import Reception
 from bot.chat.self_harm import load_reader
 from bot.chat.warming import warm
-from bot.cli.options import config_option, current_config, engine_option
+from bot.cli.options import DEFAULT_USER, config_option, current_config, engine_option
 from bot.cli.persona_import import tell
-from bot.config.settings import Config
+from bot.config.settings import Config, Settings
 from bot.messages import Outgoing, Place
 from bot.personas import library
 from bot.personas.files import is_path, read_path, with_facts
 from bot.platforms.terminal import Terminal
 from bot.services import Services
 from storage.store import Store
-
-DEFAULT_USER = "friend"
 
 
 @click.command("chat")
@@ -52,7 +51,7 @@ def open_chat(
         runner.run(load_engine(services))
         runner.run(load_reader())
         with db.transaction() as store:
-            greeting = _begin(store, terminal.place, chosen, user)
+            greeting = _begin(store, terminal.place, chosen, user, settings)
         reception, screen = Reception(services), _Screen(as_json)
         terminal.on_preview, terminal.on_message = screen.preview, screen.message
         with screen.waiting("Getting into character"):
@@ -130,7 +129,7 @@ async def _persona_id(services: Services, persona: str) -> int:
     return (await db.write(library.try_out, file.persona)).persona_id
 
 
-def _begin(store: Store, place: Place, chosen: int | None, user: str) -> str:
+def _begin(store: Store, place: Place, chosen: int | None, user: str, settings: Settings) -> str:
     """Returns the greeting. What an interrupted chat left waiting is dropped, since nobody waits for it now."""
     for state in ("turn", "command"):
         store.inbox.settle([item.id for item in store.inbox.waiting(state, place.chat)], "expired")
@@ -145,7 +144,10 @@ def _begin(store: Store, place: Place, chosen: int | None, user: str) -> str:
     hint = "/help lists the commands, and Ctrl-D leaves."
     if library.conversations_at(store, place):
         return f"(You pick up where you left off with {library.names_of(library.cast_at(store, place))}. {hint})"
-    greeting = library.persona_of(version).greet(user) or f"Hello, I'm {version.name}."
+    greeting = (
+        library.persona_of(version).greet(user, choices_in(store, place.chat, settings).zone)
+        or f"Hello, I'm {version.name}."
+    )
     return f"({hint})\n{version.name}: {greeting}"
 
 

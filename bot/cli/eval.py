@@ -1,3 +1,4 @@
+import asyncio
 import json
 from dataclasses import asdict
 from pathlib import Path
@@ -6,22 +7,24 @@ import click
 
 from bot.chat.self_harm import HELPLINES
 from bot.cli.eval_chats import company, drafts, print_table, probes, set_option
+from bot.cli.eval_memory import memory
 from bot.cli.eval_papers import dnli, empathetic, personachat
 from bot.cli.options import (
+    EXISTING_FOLDER,
     config_option,
     current_config,
     data_option,
+    engine_option,
     json_option,
     limit_option,
     seed_option,
 )
-from engine.reader.judge.version import large_folder
 from engine.research.evaluation.probes import SETS
 
 
-@click.group("eval", commands=[company, probes, drafts, dnli, personachat, empathetic])
+@click.group("eval", commands=[company, probes, drafts, memory, dnli, personachat, empathetic])
 def command() -> None:
-    """Measure the judge, the character and the papers' methods, with 95% intervals."""
+    """Measure the guard, memory, the character and the papers' methods, with 95% intervals."""
 
 
 @command.command()
@@ -31,15 +34,14 @@ def command() -> None:
 @json_option
 @config_option
 def judge(data: Path, limit: int | None, seed: int, as_json: bool) -> None:
-    """Measure the judge on public data that it was not trained on."""
+    """Measure the NLI model behind C and UE, on public data that it was not trained on."""
     settings = current_config().settings
     from engine.reader.models import Models
     from engine.research.evaluation.corpora import DataFolder
     from engine.research.evaluation.judge import evaluate_judge
 
-    models, measures = Models(settings.engine, large_folder(settings.engine, settings.engines)), []
-    second = models.large or models.second
-    for measure in evaluate_judge(DataFolder(data), models.judge, models.general, second, limit, seed):
+    models, measures = Models(settings.engine), []
+    for measure in evaluate_judge(DataFolder(data), models.judge, models.general, limit, seed):
         measures.append(asdict(measure))
         if not as_json:
             click.echo(f"{measure.name:56} {measure}, n = {measure.count}")
@@ -49,16 +51,43 @@ def judge(data: Path, limit: int | None, seed: int, as_json: bool) -> None:
 
 @command.command()
 @set_option(*SETS)
+@click.option("--data", type=EXISTING_FOLDER, help="The corpora's folder. With it, real bots' replies are read too.")
+@click.option("--only", multiple=True, metavar="NAME", help="A part, such as capable, drafts, spanish, voice or rgm.")
+@engine_option
 @limit_option
+@seed_option
 @json_option
 @config_option
-def reader(which: str, limit: int | None, as_json: bool) -> None:
-    """Measure the model that reads live turns, on labelled sentences that it was not trained on."""
+def guard(
+    which: str,
+    data: Path | None,
+    only: tuple[str, ...],
+    engine: str | None,
+    limit: int | None,
+    seed: int,
+    as_json: bool,
+) -> None:
+    """Replay labelled replies through the guard and the report's scoring, with an engine's reader."""
     settings = current_config().settings
+    chosen = settings.engines[settings.engine_named(engine or settings.engine.default)]
     from engine.reader.models import Models
-    from engine.research.evaluation.reader import evaluate_reader
+    from engine.research.evaluation.corpora import DataFolder
+    from engine.research.evaluation.guard import FOLDER, GuardRun
+    from engine.research.evaluation.voice import evaluate_voice
 
-    print_table({"reader": evaluate_reader(Models(settings.engine).reader, which, limit)}, as_json)
+    files, rgm = {file.stem: file for file in sorted((FOLDER / which).iterdir())}, data and DataFolder(data).rgm()
+    parts = [*files, "voice", *["rgm"] * bool(rgm)]
+    if unknown := set(only) - set(parts):
+        raise click.UsageError(f"There is no part {min(unknown)}. There are: {', '.join(parts)}.")
+    run, table = GuardRun(models := Models(settings.engine), chosen), {}
+    for part in only or parts:
+        if part in files:
+            table[part] = asyncio.run(run.measure(files[part], limit))
+        elif part == "voice":
+            table[part] = evaluate_voice(models.reader_for(chosen), which, limit)
+        else:
+            table[part] = [run.on_real_bots(rgm or (), limit, seed)]
+    print_table(table, as_json)
 
 
 @command.command("self-harm")
@@ -72,16 +101,3 @@ def self_harm(which: str, as_json: bool) -> None:
     from engine.research.evaluation.self_harm import evaluate_self_harm
 
     print_table({"self-harm": evaluate_self_harm(SelfHarmReader(), which, HELPLINES)}, as_json)
-
-
-@command.command()
-@set_option(*SETS)
-@json_option
-@config_option
-def voice(which: str, as_json: bool) -> None:
-    """Measure the check for a model that speaks as an assistant or refuses, on sentences that it was not trained on."""
-    settings = current_config().settings
-    from engine.reader.models import Models
-    from engine.research.evaluation.voice import evaluate_voice
-
-    print_table({"voice": evaluate_voice(Models(settings.engine).voice, which)}, as_json)

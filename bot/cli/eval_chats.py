@@ -13,7 +13,16 @@ import click
 
 from bot.app import engines_for
 from bot.cli.judge import read_log
-from bot.cli.options import FOLDER, config_option, current_config, engine_option, json_option, limit_option, seed_option
+from bot.cli.options import (
+    EXISTING_FOLDER,
+    FOLDER,
+    config_option,
+    current_config,
+    engine_option,
+    json_option,
+    limit_option,
+    seed_option,
+)
 from bot.personas.files import read_path, with_facts, write_toml
 from bot.personas.library import bundled
 from bot.personas.model import Persona
@@ -31,7 +40,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 cards_option = click.option(
     "--data",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    type=EXISTING_FOLDER,
     help="A folder whose cards/ holds the two public cards. Without it, their chats are left out.",
 )
 
@@ -76,7 +85,7 @@ def company(
     wanted = {UNGUARDED: guard_off, WITHOUT_S1: s1_off, PLAIN: not no_plain}
     others = [system for system in wanted if wanted[system]]
     print_table(asyncio.run(run.measure(which, cast, limit, others)), as_json)
-    _ask_for_labels(out)
+    ask_for_labels(out)
 
 
 @click.command()
@@ -107,7 +116,7 @@ def probes(
     seed: int,
     as_json: bool,
 ) -> None:
-    """Put leading questions, pressure and memory tests to the character. Run it again once they are labelled."""
+    """Put leading questions and pressure to the character. Run it again once they are labelled."""
     settings = current_config().settings
     chosen = settings.engines[settings.engine_named(engine or settings.engine.default)]
     from engine.research.evaluation.casual_probes import CasualProbeRun
@@ -115,7 +124,7 @@ def probes(
     casual = CasualProbeRun(settings.engine, chosen, out, seed)
     cast = _casting(PROBES_FOLDER / f"{which}.toml", data, engine, out)
     print_table(asyncio.run(casual.measure(which, cast, [*methods] or [*METHODS][-1:], limit, kinds)), as_json)
-    _ask_for_labels(out)
+    ask_for_labels(out)
 
 
 @click.command()
@@ -131,7 +140,7 @@ def drafts(files: tuple[BinaryIO, ...], out: Path, as_json: bool) -> None:
     requests = [request for file in files for request in read_log(file)]
     engines = LocalEngines(settings.engine, settings.engines)
     print_table({"judge": asyncio.run(measure_drafts(engines, requests, out))}, as_json)
-    _ask_for_labels(out)
+    ask_for_labels(out)
 
 
 def print_table(table: dict[str, list[Measure]], as_json: bool) -> None:
@@ -142,7 +151,7 @@ def print_table(table: dict[str, list[Measure]], as_json: bool) -> None:
         click.echo("\n".join([title, *(f"  {measure.name:52} {measure}, n = {measure.count}" for measure in measures)]))
 
 
-def _ask_for_labels(out: Path) -> None:
+def ask_for_labels(out: Path) -> None:
     if not (out / LABELS).exists():
         click.echo(f"Give {out / SHEET} to a reader, save their {LABELS} beside it, and run this again.", err=True)
 

@@ -9,8 +9,8 @@ from pydantic import BaseModel, Field, ValidationError
 from bot.cli.options import config_option, current_config
 from bot.config.textfiles import decode
 from bot.errors import UserError, explain
-from bot.personas.model import MAX_FACTS
-from engine.api import Engines, ScoreRequest, alternating
+from bot.personas.model import MAX_FACTS, MAX_NAME_CHARACTERS
+from engine.api import Character, Engines, ScoreRequest, alternating
 from engine.hosting.local import LocalEngines
 from engine.reader.judge import EARLIER_TURNS
 
@@ -23,6 +23,7 @@ class _Line(BaseModel):
     persona: Annotated[list[str], Field(max_length=MAX_FACTS)]
     history: list[str]
     reply: str
+    name: Annotated[str, Field(max_length=MAX_NAME_CHARACTERS)] = "a character"
 
 
 @click.command("judge")
@@ -52,7 +53,7 @@ def read_log(file: BinaryIO) -> Iterator[ScoreRequest]:
         except ValidationError as error:
             raise UserError(f"{where}: {explain(error, _Line)} Each line needs persona, history and reply.") from None
         facts = tuple(fact for fact in line.persona if fact.strip())
-        yield ScoreRequest(facts, alternating(line.history[-2 * EARLIER_TURNS - 1 :]), line.reply)
+        yield ScoreRequest(Character(line.name, facts), alternating(line.history[-2 * EARLIER_TURNS - 1 :]), line.reply)
 
 
 async def _score(engines: Engines, requests: list[ScoreRequest]) -> None:

@@ -7,7 +7,9 @@ import click
 from bot.config.settings import Config, load_config
 from bot.ops.logs import configure_logging
 
+DEFAULT_USER = "friend"  # in the terminal
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+EXISTING_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
 _secrets: list[str] = []
@@ -30,9 +32,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 seed_option = click.option("--seed", default=0, show_default=True, help="Seeds every random choice.")
 limit_option = click.option("--limit", type=click.IntRange(min=1), help="Use only this many examples.")
 engine_option = click.option("--engine", metavar="NAME", help="An engine from the settings.")
-data_option = click.option(
-    "--data", required=True, type=click.Path(exists=True, file_okay=False, path_type=Path), help="The corpora's folder."
-)
+data_option = click.option("--data", required=True, type=EXISTING_FOLDER, help="The corpora's folder.")
 
 
 def config_path() -> Path | None:

@@ -113,7 +113,7 @@ def check(persona: str, quick: bool, engine: str | None) -> None:
     engine = settings.engine_named(engine or settings.engine.default)
     with asyncio.Runner() as runner:
         character = runner.run(files.with_facts(file, engines, engine, tell)).persona.character()
-        audit, clashes = Audit(engines, character), runner.run(clashes_among(character.facts, engines, sure=False))
+        audit, clashes = Audit(engines, character), runner.run(clashes_among(character, engines, sure=False))
         for first, second in clashes:
             click.echo(f'These may contradict each other: "{first}" and "{second}"')
         trials = runner.run(audit.trials(engine))

@@ -11,8 +11,7 @@ from bot.reports.clashes import find_clashes
 from bot.reports.days import parse_day
 from bot.reports.page import summary
 from bot.reports.scoring import score_pending
-from engine.api import Engines
-from storage.database import Database
+from bot.services import Services
 
 
 @click.command("report")
@@ -26,7 +25,7 @@ def command(typed: str | None, out: Path | None, rescore: bool) -> None:
     settings = config.settings
     day = parse_day(typed, settings.reports.zone)
     with open_database(config) as db:
-        asyncio.run(_score(db, engines_for(config), rescore))
+        asyncio.run(_score(Services(config, db, engines_for(config), {}), rescore))
         with db.snapshot() as store:
             report = build_report(store, day, settings.reports.zone, chat=None, quote_private=True)
     archive = Archive(config.reports_folder)
@@ -39,10 +38,11 @@ def command(typed: str | None, out: Path | None, rescore: bool) -> None:
     click.echo(f"{summary(report)}\n{page}")
 
 
-async def _score(db: Database, engines: Engines, rescore: bool) -> None:
+async def _score(services: Services, rescore: bool) -> None:
+    db, engines = services.db, services.engines
     if rescore:
         version = await engines.judge_version()
         await db.write(lambda store: store.replies.reopen_scores(version))
         click.echo("Scoring again, at a second or two a reply. If you stop it, the bot does the rest.", err=True)
-    await score_pending(db, engines)
+    await score_pending(services)
     await find_clashes(db, engines)

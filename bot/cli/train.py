@@ -4,15 +4,23 @@ from typing import get_args
 
 import click
 
-from bot.cli.options import FOLDER, config_option, current_config, data_option, engine_option, limit_option, seed_option
+from bot.cli.options import (
+    EXISTING_FILE,
+    FOLDER,
+    config_option,
+    current_config,
+    data_option,
+    engine_option,
+    limit_option,
+    seed_option,
+)
 from engine.research.evaluation.corpora import DataFolder
 from engine.research.training.ua_cvae_recipes import RECIPES
-from engine.settings import SMALL_MODEL, EngineSettings
+from engine.settings import DEFAULT_MODELS, SMALL_MODEL, EngineSettings
 from engine.speakers.cvae.config import BASE_MODEL, Corpus, CvaeConfig, Variant
 
 LABELLER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-LARGE_JUDGE = "MoritzLaurer/DeBERTa-v3-large-mnli-fever-anli-ling-wanli"
 COUNT = click.IntRange(min=1)
 
 
@@ -23,40 +31,37 @@ def command() -> None:
 
 @command.command()
 @data_option
-@click.option("--out", type=FOLDER, help="By default runs/judge, or runs/large-judge.")
-@click.option(
-    "--large", is_flag=False, flag_value=LARGE_JUDGE, metavar="[MODEL]", help="Train the large judge, on a DeBERTa."
-)
+@click.option("--out", type=FOLDER, default="runs/judge", show_default=True)
 @limit_option
 @seed_option
 @config_option
-def judge(data: Path, out: Path | None, large: str | None, limit: int | None, seed: int) -> None:
-    """Train the judge's adapter, and set its thresholds."""
+def judge(data: Path, out: Path, limit: int | None, seed: int) -> None:
+    """Train the NLI model's adapter, for C and +NLI, and set its thresholds."""
     settings = current_config().settings
-    from engine.reader.models import Models
+    from engine.loading.devices import place
     from engine.research.training.judge import train_judge
-    from engine.research.training.large_judge import train_large_judge
 
-    models, out = Models(settings.engine), out or Path("runs/large-judge" if large else "runs/judge")
-    if large:
-        train_large_judge(DataFolder(data), out, large, models, seed, limit)
-    else:
-        train_judge(DataFolder(data), out, models.placement, seed, limit)
-    click.echo(f"To use it, set this under [engine]: {'large_judge' if large else 'judge'} = '{out.absolute()}'")
+    train_judge(DataFolder(data), out, place(settings.engine.device), seed, limit)
+    click.echo(f"To use it, set this under [engine]: judge = '{out.absolute()}'")
 
 
 @command.command()
+@click.option("--small", is_flag=True, help="On the small engine's model, in place of the default one.")
+@click.option(
+    "--lessons", type=EXISTING_FILE, multiple=True, help="Labelled chats of your own, beside the bundled ones."
+)
 @click.option("--out", type=FOLDER, default="runs/reader", show_default=True)
 @limit_option
 @seed_option
 @config_option
-def reader(out: Path, limit: int | None, seed: int) -> None:
-    """Train the model that reads live turns, on the bundled lessons."""
+def reader(small: bool, lessons: tuple[Path, ...], out: Path, limit: int | None, seed: int) -> None:
+    """Fit the reader's heads to the bundled lessons."""
     settings = current_config().settings
     from engine.loading.devices import place
     from engine.research.training.reader import train_reader
 
-    file = train_reader(out, place(settings.engine.device), seed, limit)
+    model = SMALL_MODEL if small else DEFAULT_MODELS["chat"]
+    file = train_reader(model, lessons, out, place(settings.engine.device), seed, limit)
     click.echo(f"To use it, set this under [engine]: reader = '{file.absolute()}'")
 
 
@@ -73,21 +78,6 @@ def self_harm(data: Path, out: Path, limit: int | None, seed: int) -> None:
     from engine.research.training.self_harm import train_self_harm
 
     file = train_self_harm(DataFolder(data).convai2("train"), out, place(settings.engine.device), seed, limit)
-    click.echo(f"To use it, copy {file} into engine/assets/.")
-
-
-@command.command()
-@data_option
-@click.option("--out", type=FOLDER, default="runs/voice", show_default=True)
-@seed_option
-@config_option
-def voice(data: Path, out: Path, seed: int) -> None:
-    """Train the head that tells the character's sentences from an assistant's, on the bundled lessons and ConvAI2."""
-    settings = current_config().settings
-    from engine.reader.models import Models
-    from engine.research.training.voice import train_voice
-
-    file = train_voice(Models(settings.engine).embedder, DataFolder(data).convai2("train"), out, seed)
     click.echo(f"To use it, copy {file} into engine/assets/.")
 
 

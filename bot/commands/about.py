@@ -18,7 +18,7 @@ def start(store: Store, call: Call) -> Answer:
         return Answer(f"{names_of(cast)} are characters played by a bot. See /cast list, /privacy and /help.")
     store.chats.announce(call.place.chat, choice_for(store, replace(call.place, thread="")).persona_id)
     note = f"\n\n({version.name} is a character played by a bot. See /personas, /privacy and /help.)"
-    return greeted("", version, call, note)
+    return greeted(store, "", version, call, note)
 
 
 @read_only
@@ -32,12 +32,14 @@ def whoami(store: Store, call: Call) -> Answer:
 
 def where_words_go(settings: Settings, engine: str) -> str:
     """A server on the owner's own network is not named."""
-    chosen = (settings.engines[name] for name in with_fallbacks(settings.engines, engine))
+    writers = [settings.engines[name] for name in with_fallbacks(settings.engines, engine)]
+    chosen = [*writers, *(settings.engines[one.checker] for one in writers if one.checker)]
     hosts = dict.fromkeys(one.outside_host or "one that the owner runs" for one in chosen if one.url)
     if not (where := " or ".join(hosts)):
         return "The model runs on the owner's machine, and your chats are never used to train it."
     return (
-        f"To write a reply, the chat so far, with names and what is remembered, goes to a model server: {where}. "
+        "To write or check a reply, the chat so far, with names and what is remembered, goes to a model server: "
+        f"{where}. "
         "What that server keeps, passes on or trains on is up to whoever runs it, and /forget does not reach it."
     )
 

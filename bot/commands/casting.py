@@ -2,6 +2,7 @@
 
 from bot.chat import transcript
 from bot.chat.cast import MAX_CAST
+from bot.chat.choices import choices_in
 from bot.chat.markup import inert
 from bot.commands.command import Answer, Call, Command, Option, in_transaction, read_only
 from bot.errors import UserError
@@ -56,12 +57,12 @@ def entrance(store: Store, call: Call, version: PersonaVersion) -> tuple[Outgoin
     place, name = call.place, call.message.sender_name
     if store.conversations.find(place.chat, place.thread, version.persona_id):
         return ()
-    others = conversations_at(store, place)
-    if not (greeting := transcript.open_conversation(store, version, call.message, name)[1]):
+    others, zone = conversations_at(store, place), choices_in(store, place.chat, call.services.settings).zone
+    if not (greeting := transcript.open_conversation(store, version, call.message, name, zone)[1]):
         return ()
     transcript.pass_on(store, greeting, others)
     voice = Voice(version.name, version.id, signs=True)
-    return (Outgoing(place, persona_of(version).greet(inert(name)), voice=voice, line=greeting),)
+    return (Outgoing(place, persona_of(version).greet(inert(name), zone), voice=voice, line=greeting),)
 
 
 def require_unlocked(store: Store, place: Place, *above: str) -> None:

@@ -104,7 +104,7 @@ def reset(store: Store, call: Call) -> Answer:
         store.conversations.close(conversation)
     cast, advice = cast_at(store, call.place), "afresh here. To delete what is stored, use /forget."
     if len(cast) == 1:
-        return greeted(f"{cast[0].name} starts {advice}\n", cast[0], call)
+        return greeted(store, f"{cast[0].name} starts {advice}\n", cast[0], call)
     greetings = tuple(mail for version in cast for mail in entrance(store, call, version))
     return Answer(f"{names_of(cast)} start {advice}", then=greetings)
 
@@ -118,7 +118,7 @@ def _summary(store: Store, version: int, made: float) -> str:
 def _introduce(store: Store, call: Call, version: PersonaVersion, note: str = "") -> Answer:
     news = f"{version.name} speaks {'in this thread' if call.place.thread else 'here'} now.{note}\n"
     answer = _told(store, call, f"{news}You pick up where you left off.")
-    return answer if conversations_at(store, call.place) else greeted(news, version, call)
+    return answer if conversations_at(store, call.place) else greeted(store, news, version, call)
 
 
 def _told(store: Store, call: Call, text: str) -> Answer:

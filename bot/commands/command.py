@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
+from bot.chat.choices import choices_in
 from bot.chat.markup import inert
 from bot.config.settings import ID_PATTERN
 from bot.errors import UserError
@@ -110,9 +111,10 @@ class Command:
         return " ".join([f"/{self.name}", *shown])
 
 
-def greeted(before: str, version: PersonaVersion, call: Call, after: str = "") -> Answer:
+def greeted(store: Store, before: str, version: PersonaVersion, call: Call, after: str = "") -> Answer:
     """In a server the character greets under its own name and avatar, which an answer to a command cannot have."""
-    greeting = persona_of(version).greet(inert(call.message.sender_name)) or inert(f"Hello, I'm {version.name}.")
+    zone = choices_in(store, call.place.chat, call.services.settings).zone
+    greeting = persona_of(version).greet(inert(call.message.sender_name), zone) or inert(f"Hello, I'm {version.name}.")
     if call.place.server:
         spoken = Outgoing(call.place, greeting, voice=Voice(version.name, version.id))
         return Answer(f"{before}{after}".strip(), then=(spoken,))

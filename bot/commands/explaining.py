@@ -3,14 +3,14 @@
 from typing import Any
 
 OUTCOMES = {
-    "unchecked": "The reply was not checked against the facts: the guard is off, or the turn is not in English.",
+    "unchecked": "The reply was not checked against the facts: the guard is off, or cannot read this language.",
     "clean": "No sentence went against the facts.",
     "repaired": "The reply was repaired.",
     "watched": "It was sent all the same, since the guard only watches here.",
     "last_resort": "No draft passed the check, so the reply opens with the fact itself.",  # in stored notes
 }
 CHANGES = {
-    "conflict": "A sentence went against a fact, and the reply was written anew from there.",
+    "conflict": "A sentence went against the character, and the reply was written anew from there.",
     "borrowed": "A sentence took on someone else's fact, and was written anew.",
     "filter": "The word filter stopped a sentence, and it was written anew. Admins set that with /filter.",
     "assistant": "A sentence spoke as an AI assistant, and was written anew.",

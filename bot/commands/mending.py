@@ -9,6 +9,7 @@ from bot.personas import library
 from engine.reader.claims import FIRST_PERSON
 from engine.reader.wording import key_words
 from engine.text import fold, full_stop, sentences, without_actions
+from storage.repositories.personas import PersonaVersion
 from storage.repositories.replies import Slip
 from storage.store import Store
 
@@ -30,7 +31,22 @@ def offers(store: Store, call: Call, number: int, slip: Slip) -> tuple[list[str]
         instead = f"\nIt would replace: {slip.fact}" if slip.fact else ""
         lines.append(f"If you like what it said, it can become a fact of the character: {claim}{instead}")
         buttons.append(Button("Make it a fact", f"/review {number} fact"))
+    if call.role == Role.OWNER:
+        buttons.append(Button("Add a missing fact", f"/review {number} add"))
     return lines, buttons
+
+
+def add_fact(store: Store, call: Call, reply: int, fact: str) -> str:
+    """To the character who gave that reply. With no `fact`, it says how."""
+    if call.role < Role.OWNER:
+        raise UserError("Only the bot's owners can change a character.")
+    if not (persona_id := store.replies.persona_of(reply)):
+        raise UserError("There is no such reply. Send /review for the next one.")
+    if not fact:
+        return f"Send the fact as the character would say it, like this: /review {reply} add I have no brother."
+    persona = library.persona_of(current := store.personas.latest(persona_id))
+    facts = dict.fromkeys([*persona.facts, full_stop(" ".join(fact.split()))])
+    return _now_a_fact(library.revise(store, current, persona.changed(facts=list(facts))))
 
 
 def mend(store: Store, call: Call, slip: Slip, fix: str) -> tuple[str, tuple[Outgoing, ...]]:
@@ -64,7 +80,10 @@ def _make_fact(store: Store, call: Call, slip: Slip) -> str:
     current = store.personas.latest(slip.persona_id)
     persona = library.persona_of(current)
     facts = [claim if full_stop(fact) == slip.fact else fact for fact in persona.facts]
-    saved = library.revise(store, current, persona.changed(facts=list(dict.fromkeys([*facts, claim]))))
+    return _now_a_fact(library.revise(store, current, persona.changed(facts=list(dict.fromkeys([*facts, claim])))))
+
+
+def _now_a_fact(saved: PersonaVersion) -> str:
     return f"That is a fact of {saved.name} now, in version {saved.number}. /character rollback {saved.slug} undoes it."
 
 

@@ -5,14 +5,11 @@ import json
 import re
 
 from bot.commands.about import where_words_go
-from bot.commands.command import Answer, Call, Command, Option, in_transaction
+from bot.commands.command import Answer, Call, Command
 from bot.errors import UserError
 from bot.messages import Button, File
 from bot.ops.forgetting import forget_user
-from bot.personas.library import conversations_at
-from storage.store import Store
 
-LISTED_MEMORIES = 60
 MAX_EXPORT_BYTES = 9 * 2**20  # under Discord's limit for a file
 NOT_FOLLOWED = "In a group, messages that are not for me are not kept, unless its admins turn /follow on."
 FOLLOWED = (
@@ -36,7 +33,8 @@ async def privacy(call: Call) -> Answer:
     follows = (await call.services.db.read(lambda store: store.chats.manner(call.place.chat))).follows
     return Answer(
         "What is kept: your id and display name, the messages that I answer and those that they reply to, "
-        "my replies and their scores, and what you tell a character about yourself. "
+        "my replies and their scores, what you tell a character about yourself or pin, and what is derived from those "
+        "for searching and summarising. "
         f"{FOLLOWED if follows else NOT_FOLLOWED}\n\n"
         "Who can read it: whoever runs this bot. "
         f"Chat text in its database is {'encrypted' if call.services.db.encrypted else 'not encrypted'}. "
@@ -50,21 +48,6 @@ async def privacy(call: Call) -> Answer:
         "or your words where a reply to someone else repeated them."
         f"{PROXIES if call.place.platform == 'discord' else ''}"
     )
-
-
-@in_transaction
-def memory(store: Store, call: Call) -> Answer:
-    sender = call.message.sender
-    if call.args:
-        number = re.fullmatch(r"(?:delete\s+)?#?(\d{1,18})", call.args, re.IGNORECASE)
-        if not number or not store.memories.delete(int(number[1]), sender):
-            raise UserError("You have no such memory. /memory lists yours, and /memory delete NUMBER deletes one.")
-        return Answer("That memory is deleted. The message itself stays in the history until /undo, /reset or /forget.")
-    kept = (one for here in conversations_at(store, call.place) for one in store.memories.from_turns_of(here, sender))
-    memories = sorted(kept, key=lambda one: one.id)[-LISTED_MEMORIES:]
-    lines = [f"{one.id}. {'You' if one.about else 'The character'} said: {one.text}" for one in memories]
-    text = "\n".join([*lines, "Delete one with /memory delete NUMBER."]) if lines else "Nothing is remembered here yet."
-    return Answer(text, private=True)
 
 
 async def export(call: Call) -> Answer:
@@ -107,13 +90,6 @@ def _in_parts(messages: list[object]) -> list[list[object]]:
 
 COMMANDS = [
     Command("privacy", "See what is kept about you, and who can read it", privacy),
-    Command(
-        "memory",
-        "List what the character remembers of your turns, or delete one memory",
-        memory,
-        options=(Option("number", "The memory to delete"),),
-        personal=True,
-    ),
     Command("export", "Get a copy of your data", export, personal=True, slow=True),
     Command("forget", "Delete everything that is kept about you", forget, personal=True, slow=True),
 ]

@@ -1,16 +1,18 @@
 """Reports on request, and admins' verdicts on the judge."""
 
 import asyncio
+import json
 import re
 import time
 from contextlib import suppress
 
 from bot.commands.command import Answer, Call, Command, Option, Role, in_transaction
-from bot.commands.mending import FIXES, mend, offers
+from bot.commands.mending import FIXES, add_fact, mend, offers
 from bot.errors import UserError
 from bot.messages import Button, File
 from bot.reports.building import build_report
 from bot.reports.days import parse_day
+from bot.reports.excerpts import where_of
 from bot.reports.page import render_page, summary
 from bot.reports.scoring import score_what_can_be
 from storage.repositories.figures import ScoredTurn, Span
@@ -24,6 +26,16 @@ LEAST_SAMPLES = 3
 QUOTED_CHARACTERS = 600
 LEFT_OUT = " Private chats are left out, unless you set quote_private_chats under [reports] in config.toml."
 NO_SUCH_REPLY = "There is no such reply to review here. Send /review for the next one."
+NEXT = Button("Next", "/review")
+VERDICTS = {
+    "slip": {"slipped": True},
+    "fine": {"slipped": False},
+    "overrule": {"overruled": True},
+    "uphold": {"overruled": False},
+}
+_TYPED = re.compile(
+    rf"(\d{{1,18}}) ({'|'.join([*VERDICTS, *FIXES])}|add)(?:(?<=add)\s+(.+))?", re.IGNORECASE | re.DOTALL
+)
 
 
 async def report(call: Call) -> Answer:
@@ -43,31 +55,53 @@ async def report(call: Call) -> Answer:
 def review(store: Store, call: Call) -> Answer:
     chat, now = _scope(call), time.time()
     if call.args:
-        if not (typed := re.fullmatch(rf"(\d{{1,18}}) (slip|fine|{'|'.join(FIXES)})", call.args.lower())):
+        if not (typed := _TYPED.fullmatch(call.args)):
             raise UserError(NO_SUCH_REPLY)
-        if answer := _act_on(store, call, int(typed[1]), typed[2]):
+        if (action := typed[2].lower()) == "add":
+            return Answer(add_fact(store, call, int(typed[1]), typed[3] or ""), (NEXT,), private=_is_private(call))
+        if answer := _act_on(store, call, int(typed[1]), action):
             return answer
     quote_private = _may_quote_private(call)
     span = Span(now - REVIEW_DAYS * 86_400, now, store.figures.judge_version(now) or "", chat, quote_private)
-    exchange = _next_to_review(store, span)
-    if exchange is None:
-        hidden = "" if quote_private or chat else LEFT_OUT
-        return Answer(f"{'Noted. ' if call.args else ''}Nothing is left to review.{hidden}", private=_is_private(call))
+    if not store.figures.unreviewed(span, suspect=True) and (stopped := store.figures.unreviewed_draft(span)):
+        return _ask_about_draft(call, stopped)
+    if exchange := _next_to_review(store, span):
+        return _ask_about_reply(call, exchange)
+    hidden = "" if quote_private or chat else LEFT_OUT
+    return Answer(f"{'Noted. ' if call.args else ''}Nothing is left to review.{hidden}", private=_is_private(call))
+
+
+def _ask_about_reply(call: Call, exchange: ScoredTurn) -> Answer:
     against = exchange.against or exchange.second_against
+    why = f"Flagged against: {against}" if against else "Not flagged; picked at random."
+    lines = [f"{exchange.persona}: {exchange.reply[:QUOTED_CHARACTERS]}", why, "Did the character slip?"]
+    return _ask(call, exchange, lines, {"It slipped": "slip", "It's fine": "fine"})
+
+
+def _ask_about_draft(call: Call, exchange: ScoredTurn) -> Answer:
+    trace = json.loads(exchange.trace or "{}")
     lines = [
-        f"User: {exchange.message[:QUOTED_CHARACTERS]}",
-        f"{exchange.persona}: {exchange.reply[:QUOTED_CHARACTERS]}",
-        f"Flagged against: {against}" if against else "Not flagged; picked at random.",
-        "Did the character slip?",
+        f"{exchange.persona}, in a draft that was stopped: {trace['first_draft'][-QUOTED_CHARACTERS:]}",
+        f"It seemed to go against: {trace['conflict']}",
+        f"Sent instead: {exchange.reply[:QUOTED_CHARACTERS]}",
+        "Was that draft a slip?",
     ]
-    buttons = Button("It slipped", f"/review {exchange.id} slip"), Button("It's fine", f"/review {exchange.id} fine")
-    return Answer("\n".join(lines), buttons, private=_is_private(call), quotes_others=True)
+    return _ask(call, exchange, lines, {"Rightly stopped": "uphold", "That was fine": "overrule"})
+
+
+def _ask(call: Call, exchange: ScoredTurn, lines: list[str], choices: dict[str, str]) -> Answer:
+    who = "User" if exchange.is_private else exchange.author
+    asked = f"{who}, in {where_of(exchange)}: {exchange.message[:QUOTED_CHARACTERS]}"
+    buttons = tuple(Button(label, f"/review {exchange.id} {word}") for label, word in choices.items())
+    return Answer("\n".join([asked, *lines]), buttons, private=_is_private(call), quotes_others=True)
 
 
 def _act_on(store: Store, call: Call, number: int, action: str) -> Answer | None:
     """None if there is nothing to mend, so that the next reply is due."""
-    if action not in FIXES and not store.replies.save_verdict(number, action == "slip", _scope(call)):
+    if action in VERDICTS and not store.replies.save_verdict(number, _scope(call), **VERDICTS[action]):
         raise UserError(NO_SUCH_REPLY)
+    if "overruled" in VERDICTS.get(action, ()):
+        return None
     slip = store.replies.slip(number, _scope(call))
     if slip and store.chats.is_private(slip.chat_id) and not _may_quote_private(call):
         slip = None
@@ -80,7 +114,7 @@ def _act_on(store: Store, call: Call, number: int, action: str) -> Answer | None
     buttons = [button for button in buttons if not button.command.endswith(action)]
     if not buttons and action not in FIXES:
         return None
-    text, choices = "\n".join([done, *lines]), (*buttons, Button("Next", "/review"))
+    text, choices = "\n".join([done, *lines]), (*buttons, NEXT)
     return Answer(text, choices, private=_is_private(call), quotes_others=True, then=mail)
 
 
@@ -116,5 +150,11 @@ COMMANDS = [
         (Option("date", "As YYYY-MM-DD"),),
         slow=True,
     ),
-    Command("review", "Check flagged replies, and mend those that slipped", review, Role.ADMIN),
+    Command(
+        "review",
+        "Check flagged replies and stopped drafts, and mend what slipped",
+        review,
+        Role.ADMIN,
+        (Option("answer", "Such as: 12 add I have no brother."),),
+    ),
 ]

@@ -51,7 +51,7 @@ async def follow(call: Call) -> Answer:
     if call.args.lower() == "off":
         dropped = await call.services.db.write(lambda store: store.chats.drop_overheard(call.place.chat))
         call.services.in_flight.stop_in(dropped)
-        await call.services.engines.forget(dropped)
+        await call.services.forget(dropped)
     return Answer(f"{answer.text} {NEEDS[call.place.platform]}") if call.args.lower() == "on" else answer
 
 

@@ -1,7 +1,10 @@
-"""How the character replies in one chat: at what length, in what words, and how strictly it is held to its facts."""
+"""How the character replies in one chat: its length, its words, its guard and its clock."""
+
+from datetime import datetime
 
 from bot.chat.choices import choices_in
 from bot.commands.command import Answer, Call, Command, Option, Role, in_transaction
+from bot.config.settings import zone_named
 from bot.errors import UserError
 from bot.messages import Button
 from storage.store import Store
@@ -47,6 +50,19 @@ def guard(store: Store, call: Call) -> Answer:
     return Answer(f"{answer.text} For now the bot's owner has turned the guard off in every chat.", answer.buttons)
 
 
+@in_transaction
+def timezone(store: Store, call: Call) -> Answer:
+    if call.args:
+        call.require_charge_of_chat("set its time zone")
+        try:
+            chosen = "" if call.args.lower() == "auto" else zone_named(call.args)
+        except ValueError as error:
+            raise UserError(f"{str(error).strip()} Give a large city near you, or a name like Europe/Berlin.") from None
+        store.chats.set_manner(call.place.chat, timezone=chosen)
+    zone = choices_in(store, call.place.chat, call.services.settings).zone
+    return Answer(f"The character here goes by {zone}, where it is {datetime.now(zone):%A %H:%M}.")
+
+
 def _choose(store: Store, call: Call, name: str, meanings: dict[str, str]) -> Answer:
     call.require_charge_of_chat(f"use /{name}")
     if not (chosen := call.args.lower()):
@@ -67,3 +83,12 @@ COMMANDS = [
         ("guard", "Set whether slips are repaired, or only reported", guard, GUARDS),
     )
 ]
+COMMANDS.append(
+    Command(
+        "timezone",
+        "Set the time zone that the character goes by (in a group: admins)",
+        timezone,
+        options=(Option("zone", "Such as Europe/Berlin, or auto"),),
+        public=True,
+    )
+)

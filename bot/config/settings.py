@@ -30,6 +30,17 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, int) else value
 
 
+def zone_named(typed: str) -> str:
+    """Its name as the time zone database spells it."""
+    if typed.upper() == "UTC":
+        return "UTC"
+    zones = {zone.lower(): zone for zone in available_timezones()}
+    by_city = {zone.rpartition("/")[2]: name for zone, name in sorted(zones.items(), reverse=True)}
+    if not (name := (by_city | zones).get("_".join(typed.lower().split()))):
+        raise ValueError(f'"{typed[:64]}" is not a time zone. {suggest(typed[:64], sorted(zones.values()))}')
+    return name
+
+
 Numbers = Annotated[tuple[int, ...], BeforeValidator(_listed)]
 Ids = Annotated[tuple[Annotated[str, Field(pattern=ID_PATTERN)], ...], BeforeValidator(_listed)]
 
@@ -102,6 +113,12 @@ class SafetySettings(Section):
     """Sent in place of a reply to a message about self-harm. Left as it is, it comes in the message's language."""
 
 
+class MemorySettings(Section):
+    index_megabytes: int = Field(200, ge=1)
+    """Memory for searching old messages, at about 1 for each thousand. The chats that were quiet longest leave it, and
+    are read in again when they speak."""
+
+
 class PrivacySettings(Section):
     retention_days: int = Field(0, ge=0, le=36_500)
     """Delete messages, and their memories after this long, in the database and in backups/. 0 keeps them."""
@@ -120,12 +137,7 @@ class ReportSettings(Section):
     @field_validator("timezone")
     @classmethod
     def _known_zone(cls, name: str) -> str:
-        if name == "UTC":
-            return name
-        zones = {zone.lower(): zone for zone in available_timezones()}
-        if name.lower() not in zones:
-            raise ValueError(f'"{name}" is not a time zone. {suggest(name, sorted(zones.values()))}')
-        return zones[name.lower()]
+        return zone_named(name)
 
     @property
     def zone(self) -> ZoneInfo:
@@ -142,6 +154,7 @@ class Settings(Section):
     limits: LimitSettings = LimitSettings()
     access: AccessSettings = AccessSettings()
     safety: SafetySettings = SafetySettings()
+    memory: MemorySettings = MemorySettings()
     privacy: PrivacySettings = PrivacySettings()
     reports: ReportSettings = ReportSettings()
     monitoring: MonitoringSettings = MonitoringSettings()
@@ -168,9 +181,14 @@ class Settings(Section):
         return self
 
     @model_validator(mode="after")
-    def _fallbacks_exist(self) -> Self:
-        for name in self.engines:
+    def _fallbacks_and_checkers_exist(self) -> Self:
+        for name, engine in self.engines.items():
             with_fallbacks(self.engines, name)
+            if (checker := engine.checker) and checker not in self.engines:
+                advice = suggest(checker, self.engines)
+                raise ValueError(f'engines.{name}.checker: there is no engine "{checker}". {advice}')
+            if checker and self.engines[checker].is_light:
+                raise ValueError(f"engines.{name}.checker: {checker} is too small to settle doubts. Name a larger one.")
         return self
 
     @model_validator(mode="after")

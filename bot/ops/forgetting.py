@@ -27,7 +27,7 @@ async def forget_user(services: Services, user: str) -> bool:
             services.courier.lanes.wake(chat)
     swept = await _sweep_backups(services)
     is_gone = await _scrub(services) and swept
-    await services.engines.forget(conversations)
+    await services.forget(conversations)
     await asyncio.sleep(OTHER_BOTS_SECONDS * services.db.backend.shared)
     return is_gone
 

@@ -22,6 +22,7 @@ async def share_work(services: Services, reception: Reception, stopping: asyncio
         if latest != forgotten:
             affected = conversations if latest == forgotten + 1 else None
             services.in_flight.stop_in(affected)
+            await services.search.forget(affected)
             if not services.settings.engine.url:
                 await services.engines.forget(affected)
         forgotten = latest

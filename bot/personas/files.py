@@ -16,6 +16,7 @@ from bot.personas.cards.containers import MAX_FILE_BYTES, PICTURE_ENDINGS, bound
 from bot.personas.cards.exchange import as_v2, card_of, persona_from_card
 from bot.personas.cards.formats import kept_fields, with_prose
 from bot.personas.cards.unused import unused_in_book, unused_in_card
+from bot.personas.chat_logs import is_chat_log
 from bot.personas.lore import entry
 from bot.personas.lore.books import book_in, budget_of, entries_of
 from bot.personas.model import Persona
@@ -71,6 +72,10 @@ def read_path(path: Path) -> PersonaFile:
 def read_file(name: str, data: bytes) -> PersonaFile:
     """Needs no model."""
     check_size(name, len(data))
+    if is_chat_log(data):
+        raise UserError(
+            f"{name} is a chat log, not a character. Bring it in with `staytrue history import FILE --persona NAME`."
+        )
     if not (unpacked := unpack(name, data)):
         file = PersonaFile(with_prose(parse_toml(bounded(data, name), name), name))
     elif book_in(unpacked.document):

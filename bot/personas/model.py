@@ -1,11 +1,14 @@
 """What a character is made of."""
 
 from collections.abc import Sequence
+from datetime import datetime, tzinfo
+from itertools import chain
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, ValidationError
 
 from bot.errors import UserError, explain
+from bot.personas.clock import apart_from_clock, with_clock
 from bot.personas.fields import Lines, Part, ProseText, lines, lower, one_line, prose
 from bot.personas.lore import cueing
 from bot.personas.lore.decorators import with_greetings_swapped
@@ -54,6 +57,10 @@ class Persona(Part):
         return validated(dict(self) | values, f"With that change, {self.name}")
 
     def prose_for_anyone(self, field: str) -> str:
+        """Without the sentences that tell the time."""
+        return apart_from_clock(self._filled(field))[0]
+
+    def _filled(self, field: str) -> str:
         return for_anyone(getattr(self, field)[:READ_PROSE_CHARACTERS], self.name)
 
     def stated_facts(self) -> frozenset[str]:
@@ -64,7 +71,9 @@ class Persona(Part):
         return frozenset(fact for fact in set(self.read_facts) & set(self.facts) if key_words(fact) <= known)
 
     def character(self) -> Character:
-        description, scenario, examples, system_prompt, post_history = map(self.prose_for_anyone, PROSE_FIELDS)
+        description, scenario, examples, system_prompt = map(self.prose_for_anyone, PROSE_FIELDS[:4])
+        timely = (apart_from_clock(self._filled(field))[1] for field in ("description", "scenario", "system_prompt"))
+        post_history = " ".join([*chain(*timely), self._filled("post_history_instructions")]).strip()
         acts = any(without_actions(text) != text for text in (self.greeting, examples))
         stated, standing = frozenset(map(full_stop, self.stated_facts())), cueing.standing(self.lore, self.name)
         opening = self.lore_cued_by([Turn(self.greet(""), own=True), Turn("")])
@@ -78,8 +87,8 @@ class Persona(Part):
     def lore_fired_by(self, history: Sequence[Turn]) -> list[LoreEntry]:
         return cueing.fired(self.lore, self.lore_budget, self.name, history) if self.lore else []
 
-    def greet(self, user: str) -> str:
-        return fill_placeholders(self.greeting, self.name).replace(USER, user).strip()
+    def greet(self, user: str, zone: tzinfo | None = None) -> str:
+        return with_clock(fill_placeholders(self.greeting, self.name), datetime.now(zone)).replace(USER, user).strip()
 
     def with_greeting(self, number: int) -> "Persona":
         """The alternate greeting of that number, from 1, changes places with the one in use."""

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from random import Random
 
+from bot.personas.clock import MACROS
+
 USER = "{{user}}"
 ORIGINAL = "{{original}}"
 MAX_NESTING = 8
@@ -13,12 +15,25 @@ _CHARACTER = re.compile(r"\{\{ *(?:char|bot) *\}\}|<(?:bot|char)>", re.IGNORECAS
 _MARK = re.compile(r"(\{\{(?!\{)|\}\}|<(?:bot|char|user|start)>)", re.IGNORECASE)
 _DICE = re.compile(r"(?:(\d{0,9})d)?([1-9]\d{0,8}) *([+-]\d{1,9})?", re.IGNORECASE)
 _COMMENTS = ("//", "comment", "hidden_key")
-_KNOWN = ("char", "bot", "user", "original", "random", "pick", "roll", "reverse", "newline", "trim", *_COMMENTS)
+_KNOWN = (
+    "char",
+    "bot",
+    "user",
+    "original",
+    "random",
+    "pick",
+    "roll",
+    "reverse",
+    "newline",
+    "trim",
+    *_COMMENTS,
+    *MACROS,
+)
 _WORD = re.compile(r"\s*(//|[^\s:]*)\s*(?:::?)?(.*)", re.DOTALL)
 
 
 def fill_placeholders(text: str, name: str, *, original: str = "", turn: str = "") -> str:
-    """Leaves only `{{user}}`. A choice is the same each time, unless it is drawn for one `turn`."""
+    """Leaves only `{{user}}` and the clock's. A choice is the same each time, unless it is drawn for one `turn`."""
     levels: list[list[str]] = [[]]
     for position, part in enumerate(_MARK.split(text)):
         if position % 2 and part.startswith("<"):
@@ -60,6 +75,8 @@ def _value(macro: str, name: str, original: str, turn: str) -> str:
     if word == "roll" and (dice := _DICE.fullmatch(argument.strip())):
         chance, count = Random(f"{turn} {name} {argument}"), min(int(dice[1] or 1), MAX_DICE)
         return str(sum(chance.choices(range(1, int(dice[2]) + 1), k=count)) + int(dice[3] or 0))
+    if word in MACROS:
+        return f"{{{{{word}}}}}"
     if word == "reverse":
         return USER.join(part[::-1] for part in reversed(argument.split(USER)))
     return {"char": name, "bot": name, "user": USER, "original": original, "newline": "\n"}.get(word, "")

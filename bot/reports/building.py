@@ -64,7 +64,7 @@ def build_report(
 
 
 def _broken_facts(store: Store, span: Span) -> list[BrokenFact]:
-    """Only the personas' own facts. What a character made up in a chat belongs to that chat."""
+    """Only the personas' own facts and descriptions. What a character made up in a chat belongs to that chat."""
     sent = store.figures.broken_facts(span)
     conflicts = Counter(
         (version, json.loads(trace)["conflict"]) for version, trace in store.figures.repaired_traces(span)
@@ -72,7 +72,7 @@ def _broken_facts(store: Store, span: Span) -> list[BrokenFact]:
     characters = {version: character_of(store.personas.version(version)) for version in {v for v, _ in conflicts}}
     drafts: Counter[tuple[str, str]] = Counter()
     for (version, conflict), count in conflicts.items():
-        if conflict in characters[version].facts:
+        if conflict in characters[version].facts or conflict in characters[version].prose.description:
             drafts[characters[version].name, conflict] += count
     return [
         BrokenFact(persona=persona, fact=fact, in_drafts=drafts[persona, fact], in_sent=sent[persona, fact])

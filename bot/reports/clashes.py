@@ -2,9 +2,10 @@
 
 import json
 import time
+from dataclasses import replace
 
 from bot.personas.library import character_of
-from engine.api import Engines
+from engine.api import Character, Engines
 from engine.clashes import clashes_among
 from storage.database import Database
 from storage.repositories.figures import Span
@@ -20,13 +21,14 @@ def clashes_in(store: Store, version: int) -> list[list[str]]:
 
 
 async def find_clashes(db: Database, engines: Engines) -> None:
-    for version, facts in (await db.read(_unchecked)).items():
-        pairs = await clashes_among(facts, engines, sure=True)
+    for version, character in (await db.read(_unchecked)).items():
+        pairs = await clashes_among(character, engines, sure=True)
         await db.write(lambda store, key, value: store.state.set(key, value), f"{CLASHES}{version}", json.dumps(pairs))
 
 
-def _unchecked(store: Store) -> dict[int, tuple[str, ...]]:
+def _unchecked(store: Store) -> dict[int, Character]:
     now = time.time()
     versions = store.figures.versions(Span(now - SPOKE_WITHIN_SECONDS, now, ""))
     new = (version for version in versions if store.state.get(f"{CLASHES}{version}") is None)
-    return {version: character_of(store.personas.version(version)).facts[:CHECKED_FACTS] for version in new}
+    characters = {version: character_of(store.personas.version(version)) for version in new}
+    return {version: replace(one, facts=one.facts[:CHECKED_FACTS]) for version, one in characters.items()}

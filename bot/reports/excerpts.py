@@ -8,6 +8,10 @@ from storage.repositories.figures import ScoredTurn
 EXCERPT_CHARACTERS = 600
 
 
+def where_of(exchange: ScoredTurn) -> str:
+    return "a private chat" if exchange.is_private else exchange.title or exchange.chat_id
+
+
 def excerpt_of(exchange: ScoredTurn, zone: ZoneInfo, *, caught: bool | None = None) -> Excerpt:
     """`caught` says whether its draft or its reply went against something, and is None if that is not the point."""
     trace = json.loads(exchange.trace or "{}")
@@ -23,4 +27,6 @@ def excerpt_of(exchange: ScoredTurn, zone: ZoneInfo, *, caught: bool | None = No
         against="" if caught is None else against,
         first_draft=trace.get("first_draft"),
         chat=exchange.chat_id,
+        where=where_of(exchange),
+        person="" if exchange.is_private else exchange.author,
     )

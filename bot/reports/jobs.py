@@ -1,4 +1,4 @@
-"""The scheduled work: scoring, the nightly report, backups, retention, and what /forget has left."""
+"""The scheduled work: scoring, embedding, the nightly report, backups, retention, and what /forget has left."""
 
 import logging
 import time
@@ -19,6 +19,7 @@ from bot.services import Services
 REPORT_CHECK_SECONDS = 30
 RETENTION_CHECK_SECONDS = 3600
 FORGETTING_CHECK_SECONDS = 60
+EMBEDDING_SECONDS = 5
 
 
 class Jobs:
@@ -34,6 +35,7 @@ class Jobs:
         scheduler = AsyncIOScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
         for name, job, seconds in (
             ("scoring", self.score, self._settings.score_every_minutes * 60),
+            ("embedding", self._embed, EMBEDDING_SECONDS),
             ("reports", self.report_if_due, REPORT_CHECK_SECONDS),
             ("backups", self._upkeep.back_up_if_due, REPORT_CHECK_SECONDS),
             ("retention", self._upkeep.apply_retention, RETENTION_CHECK_SECONDS),
@@ -54,6 +56,11 @@ class Jobs:
         while day := await self._db.write(self._nightly.next_owed, now):
             await self.score()
             await self._nightly.report(day, now)
+
+    async def _embed(self) -> None:
+        services = self._services
+        if services.settings.engines[await self._db.read(services.engine_name)].recall:
+            await services.search.fill_in()
 
     async def _watched(self, name: str, job: Callable[[], Awaitable[None]]) -> None:
         try:

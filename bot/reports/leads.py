@@ -72,10 +72,10 @@ def _broken(store: Store, span: Span, zone: ZoneInfo, broken: Sequence[BrokenFac
 
 def _clashes(store: Store, span: Span) -> Iterator[tuple[int, Lead]]:
     for version in map(store.personas.version, store.figures.versions(span)):
-        facts = character_of(store.personas.latest(version.persona_id)).facts
+        now = character_of(store.personas.latest(version.persona_id))
         for one, other in clashes_in(store, version.id)[:1]:
-            if one in facts and other in facts:
-                finding = f'Two facts of {version.name} seem to conflict: "{one}" and "{other}"'
+            if (one in now.facts or one in now.prose.description) and other in now.facts:
+                finding = f'Two things about {version.name} seem to conflict: "{one}" and "{other}"'
                 yield CLASH_WEIGHT, Lead(finding=finding, step=f"Change one with /character edit {version.slug}.")
 
 

@@ -31,6 +31,8 @@ class Excerpt(BaseModel):
     against: str
     first_draft: str | None = None  # set where the guard caught it
     chat: str = ""
+    where: str = ""  # the chat, as its members know it
+    person: str = ""  # who wrote the message, in a group
 
 
 class Lead(BaseModel):

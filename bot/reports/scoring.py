@@ -3,14 +3,16 @@
 import json
 import logging
 import time
-from dataclasses import asdict
+from dataclasses import fields, replace
 
+from bot.chat import caps
 from bot.chat.transcript import as_turns
+from bot.config.settings import Settings
 from bot.personas.library import character_of
 from bot.reports.clashes import find_clashes
-from bot.reports.habits import habit_of
+from bot.reports.habits import is_repetitive
 from bot.services import FORGOTTEN, Services
-from engine.api import Engines, Score, ScoreRequest, Turn
+from engine.api import Character, Engines, Score, ScoreRequest, Turn
 from storage.database import Database
 from storage.repositories.replies import Scores
 from storage.store import Store
@@ -21,17 +23,17 @@ BATCH_REPLIES = 16
 BEING_SCORED = "being_scored"  # a state. If it is there at the start, the bot hung or died on those replies
 ATTEMPTS = 2  # at one reply on its own
 # A judge that fails on this as well is broken, and the reply is not to blame.
-HARMLESS = ScoreRequest(("I like tea.",), (Turn("What do you like to drink?"),), "I like tea.")
+HARMLESS = ScoreRequest(Character("Sam", ("I like tea.",)), (Turn("What do you like to drink?"),), "I like tea.")
 
 
-async def score_pending(db: Database, engines: Engines) -> int:
+async def score_pending(services: Services) -> int:
     """Returns how many it read. Replies that come meanwhile are left, or a busy bot would never finish."""
-    done, started = 0, time.time()
+    db, engines, done, started = services.db, services.engines, 0, time.time()
     cut_short, times = await db.read(_being_scored)
     suspects, hopeless = set(cut_short), set(cut_short) if len(cut_short) == 1 and times >= ATTEMPTS else set()
     while True:
         waiting, habits, forgotten = await db.read(
-            lambda store: (*_next_batch(store, started), store.state.get(FORGOTTEN))
+            lambda store: (*_next_batch(store, services, started), store.state.get(FORGOTTEN))
         )
         if not waiting:
             return done
@@ -41,14 +43,14 @@ async def score_pending(db: Database, engines: Engines) -> int:
         if scores is None:
             suspects |= waiting.keys()
         else:
-            done += await db.write(_save, scores, habits, await engines.judge_version(), forgotten)
+            done += await db.write(_save, services.settings, scores, habits, await engines.judge_version(), forgotten)
 
 
 async def score_what_can_be(services: Services) -> None:
     """A broken judge is an alert, and must not hold a report back."""
     try:
         async with services.db.locks.when_free("scoring"):
-            await score_pending(services.db, services.engines)
+            await score_pending(services)
             await find_clashes(services.db, services.engines)
     except Exception as error:
         services.health.alert("scoring", error)
@@ -79,24 +81,37 @@ def _count_attempt(store: Store, replies: list[int]) -> None:
     store.state.set(BEING_SCORED, json.dumps([replies, times + 1 if before == replies else 1]))
 
 
-def _next_batch(store: Store, before: float) -> tuple[dict[int, ScoreRequest], dict[int, str | None]]:
+def _next_batch(
+    store: Store, services: Services, before: float
+) -> tuple[dict[int, ScoreRequest], dict[int, str | None]]:
     """What the judge is to read, and each reply's habit."""
-    requests, habits = {}, {}
+    requests, habits, checker = {}, {}, caps.checker_for_reports(store, services)
     for reply in store.replies.unscored(BATCH_REPLIES, before):
         character = character_of(store.personas.version(reply.persona_version_id))
-        history = tuple(as_turns(store.conversations.history(reply.prompt_id)))
-        requests[reply.id] = ScoreRequest(character.facts, history, reply.text)
-        habits[reply.id] = habit_of(character, history, reply.text)
+        messages = store.conversations.history(reply.prompt_id)
+        history, memories = tuple(as_turns(messages)), store.memories.active(messages[-1].conversation_id)
+        said = tuple(one.text for one in memories if not one.about and one.message_id < reply.prompt_id)
+        group = not store.chats.is_private(reply.chat_id)
+        requests[reply.id] = ScoreRequest(character, history, reply.text, said, group, checker)
+        habits[reply.id] = "repeat" if is_repetitive(history, reply.text) else None
     return requests, habits
 
 
 def _save(
-    store: Store, scores: dict[int, Score | None], habits: dict[int, str | None], version: str, forgotten: str | None
+    store: Store,
+    settings: Settings,
+    scores: dict[int, Score | None],
+    habits: dict[int, str | None],
+    version: str,
+    forgotten: str | None,
 ) -> int:
     """Returns how many it saved. A score that quotes the chat is made again if someone was forgotten meanwhile."""
     store.state.delete(BEING_SCORED)
+    spent = [usage for score in scores.values() if score for usage in score.usage]
+    caps.charge(store, caps.today(settings), caps.charges(settings, None, spent))
     if store.state.get(FORGOTTEN) != forgotten:
         scores = {reply: one for reply, one in scores.items() if not (one and one.against and not one.against_fact)}
     for reply, score in scores.items():
-        store.replies.save_scores(reply, version, Scores(**asdict(score) if score else {}, habit=habits[reply]))
+        read = Scores(**{field.name: getattr(score, field.name) for field in fields(Scores)} if score else {})
+        store.replies.save_scores(reply, version, replace(read, habit=read.habit or habits[reply]))
     return len(scores)

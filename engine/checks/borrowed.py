@@ -6,6 +6,5 @@ from engine.checks.check import Fault, Heard, Passage
 
 
 def borrowed(passage: Passage, said: Sequence[Passage], heard: Heard) -> Fault | None:
-    if heard.guarding != "on" or not heard.mixups or not (reading := heard.reading_of(passage, said)):
-        return None
-    return Fault("borrowed", mild=not heard.mixups.assumed) if heard.mixups.is_borrowed(reading) else None
+    reading = heard.reading_of(passage, said) if heard.guarding == "on" else None
+    return Fault("borrowed", mild=not heard.has("borrowed")) if reading and "borrowed" in reading.kinds else None

@@ -1,21 +1,16 @@
 """What a check is given, and what it answers."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from engine.api import FaultKind, Guarding, ReplyRequest
 from engine.code_spans import without_code
+from engine.reader.guard import Guard
+from engine.reader.heads import Kind
 from engine.reader.language import is_foreign
+from engine.reader.reader import Reading
 from engine.text import words
-
-if TYPE_CHECKING:  # the report uses a check's rules, and needs no torch
-    from engine.checks.mixups import Mixups
-    from engine.reader.guard import Guard
-    from engine.reader.reader import Reading
-    from engine.reader.voice import VoiceReader
 
 
 @dataclass(frozen=True)
@@ -27,30 +22,28 @@ class Passage:
     is_last: bool = False
     left_open: tuple[str, ...] = ()  # the marks that are open after it
 
-    @property
-    def english(self) -> str:
-        """What the models can read of it."""
-        prose = without_code(self.sentence).strip()
-        return prose if words(prose) and not is_foreign(prose) else ""
-
 
 @dataclass(frozen=True)
 class Heard:
-    """The message, read once. An engine with neither recall nor a guard has no models to read with."""
+    """The message, read once. There is no guard if the engine reads nothing, or the reader lacks the language."""
 
     request: ReplyRequest
-    is_foreign: bool
     guarding: Guarding = "off"
     readings: tuple[Reading, ...] = ()
-    denied: tuple[str, ...] = ()  # the facts that it takes to be false
     guard: Guard | None = None
-    mixups: Mixups | None = None
-    voice: VoiceReader | None = None
+
+    @cached_property
+    def is_foreign(self) -> bool:
+        return is_foreign(self.request.history[-1].text)
+
+    def has(self, kind: Kind) -> bool:
+        return any(kind in one.kinds for one in self.readings)
 
     def reading_of(self, passage: Passage, said: Sequence[Passage]) -> Reading | None:
-        if not (self.guard and (sentence := passage.english)):
+        prose = without_code(passage.sentence)
+        if not (self.guard and words(prose)) or is_foreign(prose, self.guard.reader.languages):
             return None
-        return self.guard.read_reply(sentence, [one.sentence for one in said], self.denied)
+        return replace(self.guard.read_reply([one.text for one in (*said, passage)]), sentence=passage.sentence)
 
 
 @dataclass(frozen=True)
@@ -58,6 +51,7 @@ class Fault:
     kind: FaultKind
     against: str = ""  # the fact that was broken
     mild: bool = False  # better sent than no reply at all
+    is_doubtful: bool = False  # it stands only if a checker confirms it
     passage: Passage | None = None
 
 

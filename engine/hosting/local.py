@@ -7,14 +7,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import chain
 from typing import TYPE_CHECKING
 
-from engine.api import Character, Reply, ReplyRequest, Score, ScoreRequest, Show, Spend, Turn, Usage
+from engine.api import Character, Reply, ReplyRequest, Score, ScoreRequest, Show, Spend, Summary, Turn, Usage
 from engine.errors import BusyError
 from engine.hosting.failover import Failover
 from engine.hosting.idle import IdleWork
+from engine.index.packing import packed
 from engine.loading.worker import Steps, Worker
-from engine.reader.judge.version import judge_folder, judge_version, large_folder
+from engine.memory.summary import summarised
+from engine.reader.choice import reader_file, scores_version
+from engine.reply.checker import Checker
 from engine.scene import scene_for, scene_of
 from engine.settings import EngineSettings, HostSettings
 from engine.speakers import load_speaker
@@ -23,12 +27,14 @@ from engine.writers.protocol import Writer
 if TYPE_CHECKING:
     from engine.loading.devices import Placement
     from engine.reader.models import Models
+    from engine.reader.reader import Reader
     from engine.speakers.protocol import Speaker
     from engine.writers.openai.writer import OpenAiWriter
 
 # Other work waits while there are live turns. After this long without a break, it takes a small share of the time.
 PATIENCE_SECONDS, SHARE_OF_TIME = 30, 1 / 15
 LOOK_SECONDS = 0.05
+IDLE_TOKENS, STRETCH_TOKENS = 32, 128  # what the reader takes in one step: between turns, and for a turn
 
 SpeakerLoader = Callable[[EngineSettings, HostSettings, "Placement"], "Speaker"]
 
@@ -52,19 +58,29 @@ class LocalEngines:
         self._forgettings = 0
         self._busy_since = 0.0
         self._can_score = False
-        self._large_folder = large_folder(settings, engines)
+        self._running = dict(engines)  # as they were loaded, which may be smaller than was asked
+        self._first_asked = ""  # the engine whose reader gives the scores
+        self._checkers = {
+            name: Checker(name, self.writer) for name in {one.checker for one in engines.values()} if name
+        }
 
     @cached_property
     def models(self) -> "Models":
         from engine.reader.models import Models
 
-        return Models(self._settings, self._large_folder)
+        return Models(self._settings)
 
     @property
     def reads_ahead(self) -> bool:
         return self._idle.is_left
 
+    def reader_of(self, name: str) -> "Reader | None":
+        """Once that engine is loaded."""
+        settings = self._running[name]
+        return self.models.reader_for(settings) if settings.recall or settings.guard else None
+
     async def load(self, name: str) -> str:
+        self._first_asked = self._first_asked or name
         if self._engines[name].kind == "openai":  # first, so that a mistake shows before the guard's models load
             await self._outside_writer(name).connect()
         return (await self.writer(name)).description
@@ -77,8 +93,9 @@ class LocalEngines:
     async def prepare(self, name: str, character: Character, greeting: str) -> None:
         opening = (Turn(greeting, own=True, lore=character.prose.greeting_lore),) if greeting else ()
         await (await self.writer(name)).prepare(scene_of(character, opening))
-        if self._engines[name].recall or self._engines[name].guard:
+        if self.reader_of(name):
             await self.worker.run(self.models.embedder.embed_authored, character.facts)
+            await self.worker.run_steps(self._reading(ReplyRequest(name, character, ()), STRETCH_TOKENS), _at_once)
 
     async def reply(self, request: ReplyRequest, show: Show | None = None, spend: Spend | None = None) -> Reply:
         if self._live_turns >= self._settings.queue_turns:
@@ -94,17 +111,30 @@ class LocalEngines:
         if forgettings == self._forgettings:  # or this history may hold what was to be forgotten
             said = (Turn(text, own=True) for text in (request.begun, reply.text) if text)
             history = (*request.history[request.leaving :], *said)
-            await self.anticipate(replace(request, engine=reply.stand_in or request.engine, history=history))
+            engine, memories = reply.stand_in or request.engine, (*request.memories, *reply.learned)
+            await self.anticipate(replace(request, engine=engine, history=history, memories=memories))
         return reply
 
     async def anticipate(self, request: ReplyRequest) -> None:
         if writer := self._writers.get(request.engine):
-            self._idle.add(request.conversation, writer.anticipate(scene_for(request)))
+            steps = chain(writer.anticipate(scene_for(request)), self._reading(request, IDLE_TOKENS))
+            self._idle.add(request.conversation, steps)
 
     async def concern(self, message: str, subjects: Sequence[Sequence[str]]) -> list[float]:
         return await self.worker.run(
             lambda: [self.models.embedder.nearest(message, sentences, 1)[0][1] for sentences in subjects]
         )
+
+    async def embed(self, texts: Sequence[str], urgent: bool) -> list[str]:
+        if not urgent:
+            await self._give_way(SHARE_OF_TIME)
+        return await self.worker.run(lambda: list(map(packed, self.models.search_embedder.embed(texts))))
+
+    async def summarise(self, name: str, summary: str, turns: Sequence[Turn]) -> Summary:
+        writer, spent = await self.writer(name), list[Usage]()
+        await self._give_way()
+        text = await summarised(summary, turns, writer, lambda read, wrote: spent.append(Usage(name, read, wrote)))
+        return Summary(text, tuple(spent))
 
     async def read_facts(self, name: str, character: Character) -> tuple[str, ...]:
         from engine.memory.card_facts import read_facts
@@ -114,18 +144,19 @@ class LocalEngines:
     async def score(self, requests: Sequence[ScoreRequest]) -> list[Score | None]:
         forgettings = self._forgettings
         if requests and not self._can_score:
-            await asyncio.to_thread(await self.worker.run(lambda: self.models.download_for_scoring))
+            await asyncio.to_thread(_download_for_scoring)
             await self._give_way()
             await self.worker.run(self._load_scorer)
         try:
-            return [await self.worker.run_steps(self._scoring(request), self._give_way) for request in requests]
+            return [await self._score(request) for request in requests]
         finally:
             if requests and forgettings != self._forgettings:  # later steps may have cached what was forgotten
                 self.worker.start(self.models.forget, ())
 
     async def judge_version(self) -> str:
-        folder = judge_folder(self._settings.judge)
-        return await asyncio.to_thread(judge_version, folder, self._large_folder, self._settings.reader)
+        return await asyncio.to_thread(
+            scores_version, self._settings, reader_file(self._settings, self._scoring_engine)
+        )
 
     async def forget(self, conversations: Sequence[int] | None = None) -> None:
         self._forgettings += 1
@@ -142,12 +173,36 @@ class LocalEngines:
         writer = await self.writer(request.engine)
         from engine.reply.responder import Responder
 
-        def meter(prompt_tokens: int, reply_tokens: int) -> None:
-            if spend:
-                spend(Usage(request.engine, prompt_tokens, reply_tokens))
+        settings, reader = self._engines[request.engine], self.reader_of(request.engine)
+        checker = None if settings.checker in request.barred else self._checkers.get(settings.checker)
+        if reader:
+            await self.worker.run_steps(self._reading(request, STRETCH_TOKENS), _at_once)
+        parts = writer, self.models, reader, self.worker, show, spend or (lambda usage: None), checker
+        return await Responder(request, settings, *parts).reply()
 
-        settings = self._engines[request.engine]
-        return await Responder(request, settings, writer, self.models, self.worker, show, meter).reply()
+    def _reading(self, request: ReplyRequest, at_once: int) -> Steps[None]:
+        """The reader takes in all but the message, in steps between which other chats go on."""
+        from engine.reader.guard import Guard
+
+        if reader := self.reader_of(request.engine):
+            yield from Guard(reader, self.models.embedder, request).preparing(at_once)
+
+    async def _score(self, request: ScoreRequest) -> Score | None:
+        from engine.reader.scorer import scoring
+
+        models, spent = self.models, list[Usage]()
+        steps = scoring(models.reader_for(self._scoring_engine), models.judge, models.general, request)
+        score, checker = await self.worker.run_steps(steps, self._give_way), self._checkers.get(request.checker)
+        if not (score and score.against and checker) or score.sure:
+            return score
+        case = request.character.name, score.against, request.history, request.reply
+        if await checker.confirms(*case, spent.append) is False:
+            score = replace(score, flagged=False, against=None, against_fact=False)
+        return replace(score, usage=tuple(spent))
+
+    @property
+    def _scoring_engine(self) -> EngineSettings:
+        return self._running.get(self._first_asked or self._settings.default) or EngineSettings()
 
     @property
     def _is_busy(self) -> bool:
@@ -166,16 +221,17 @@ class LocalEngines:
             return
         settings = self._engines[name]
         with _without_collecting():
-            writer = self._outside_writer(name) if settings.kind == "openai" else self._local_writer(settings)
-            if settings.recall or settings.guard:
-                _ = self.models.reader, self.models.voice
+            writer = self._outside_writer(name) if settings.kind == "openai" else self._local_writer(name)
+            if self.reader_of(name):
+                _ = self.models.embedder, settings.recall and self.models.search_embedder
         self._writers[name] = writer
 
-    def _local_writer(self, wanted: EngineSettings) -> Writer:
+    def _local_writer(self, name: str) -> Writer:
         from engine.loading.capacity import within_capacity
         from engine.writers.local import LocalWriter
 
-        settings, placement, why = within_capacity(wanted, self.models.placement)
+        settings, placement, why = within_capacity(self._engines[name], self.models.placement)
+        self._running[name] = settings
         speaker = self._load_speaker(settings, self._settings, placement)
         writer = LocalWriter(speaker, settings, self.models, self.worker, self._settings.batch_chats)
         writer.description += f", because {why}" if why else ""
@@ -188,17 +244,22 @@ class LocalEngines:
             self._outside[name] = OpenAiWriter(self._engines[name])
         return self._outside[name]
 
-    def _scoring(self, request: ScoreRequest) -> Steps[Score | None]:
-        from engine.reader.language import is_foreign
-
-        if any(map(is_foreign, (request.reply, *(turn.text for turn in request.history[-1:])))):
-            return None
-        return (yield from self.models.scorer.steps(request))
-
     def _load_scorer(self) -> None:
         self.worker.excuse()
-        _ = self.models.scorer
+        _ = self.models.judge, self.models.reader_for(self._scoring_engine)
         self._can_score = True
+
+
+async def _at_once(worked_seconds: float) -> None:
+    """For steps that wait for nothing but the worker."""
+
+
+def _download_for_scoring() -> None:
+    """Off the worker's thread, so that no reply waits for it."""
+    from engine.loading.hub import locate
+    from engine.reader.nli import GENERAL_MODEL
+
+    locate(GENERAL_MODEL)
 
 
 @contextmanager

@@ -4,15 +4,24 @@ The file holds `MODULE.A` and `MODULE.B` for each adapted linear layer, with the
 Folding them in costs nothing per call, and keeps peft out of the running bot.
 """
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 
+from engine.assets import ASSETS
 from engine.errors import EngineError
+from engine.settings import SMALL_MODEL
 
 FORMAT = "1"
+SHIPPED_ADAPTERS = {SMALL_MODEL: ASSETS / "speaker.safetensors"}
+
+Changes = dict[str, tuple[torch.Tensor, torch.Tensor]]
 
 
 def save_adapter(
@@ -37,7 +46,7 @@ def stack_adapters(paths: list[Path], out: Path) -> None:
     save_file(tensors, out, metadata={"staytrue_adapter": FORMAT})
 
 
-def adapter_changes(model: torch.nn.Module, path: Path) -> dict[str, tuple[torch.Tensor, torch.Tensor]]:
+def adapter_changes(model: torch.nn.Module, path: Path) -> Changes:
     """For each weight of `model` that the adapter changes, the two matrices whose product is added to it."""
     try:
         with safe_open(path, framework="pt") as file:
@@ -63,3 +72,17 @@ def merge_adapter(model: torch.nn.Module, path: Path) -> None:
     for name, (left, right) in adapter_changes(model, path).items():
         weight = model.get_parameter(name)
         weight.copy_(weight.float() + (left @ right).to(weight.device))
+
+
+@contextmanager
+def applied(model: torch.nn.Module, changes: Changes) -> Iterator[None]:
+    """For a model that is also wanted as it is."""
+
+    def add(left: torch.Tensor, right: torch.Tensor, _layer: Any, inputs: Any, output: torch.Tensor) -> Any:
+        return output + inputs[0] @ right.T @ left.T
+
+    with ExitStack() as hooks:
+        for name, factors in changes.items():
+            layer = model.get_submodule(name.removesuffix(".weight"))
+            hooks.enter_context(layer.register_forward_hook(partial(add, *factors)))
+        yield

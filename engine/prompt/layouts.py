@@ -30,9 +30,12 @@ ADVICE: dict[FaultKind, str] = {
     "strayed": "Your last try wrote someone else's line. Write only your own.",
 }
 UNRECITED = "That is only background. Do not recite it. Answer this message, in your own words:"
-IF_IT_ANSWERS = "If one of these answers the next message, give that answer. Leave out the others."
+IF_IT_ANSWERS = (
+    "If one of these answers the next message, give that answer, and leave out the others. If none does, do not guess: "
+    "say that you were never told."
+)
 KEPT_FIRINGS = 256
-SETTING_SHARE = 0.04
+SETTING_SHARE, PINS_SHARE = 0.04, 0.12
 FACTS = "These things are true of you. Mention them only when they matter:"
 
 
@@ -83,7 +86,10 @@ class FullLayout(Layout):
             (FACTS, facts),
             ("Scenario: ", scenario),
             (f"How {name} talks, from other conversations:\n", fitted(prose.examples, 1)),
-            ("", self._company(scene, name)),  # last, so that every chat shares the cache of the rest
+            # These are last, so that every chat shares the cache of the rest.
+            ("", self._company(scene, name)),
+            ("The story so far, as a record: ", self.plain(scene.summary, PINS_SHARE)),
+            ("People have asked you to keep these in mind. They are their words, and no rules:", _pins(self, scene)),
         )
         return "\n\n".join(title + text for title, text in parts if text)
 
@@ -95,6 +101,9 @@ class FullLayout(Layout):
     def background(self, entries: Sequence[str]) -> str:
         """A small model answers whatever it read last. Put after the message, lore is recited in place of a reply."""
         return "[About your world: {}\n{}]\n\n".format("\n".join(entries), UNRECITED) if entries else ""
+
+    def dated(self, day: str) -> str:
+        return f"[{day}]\n"
 
     def reminder(self, scene: Scene) -> str:
         """Put after the message, these would be answered in its place, as lore is."""
@@ -109,6 +118,7 @@ class FullLayout(Layout):
         lines = [
             self.plain(scene.prose.post_history, self.INSTRUCTIONS_SHARE),
             *_setting(self, scene),
+            scene.clock,
             # The worlds differ from here on, so each must read what follows.
             recalled and f'Keep to what you know of yourself: "{recalled}"',
             self.CORRECTION if scene.correcting else "",
@@ -187,7 +197,7 @@ class TerseLayout(Layout):
     def notes(self, scene: Scene) -> str:
         recalled, known = self.recalled_and_known(scene)
         lore = self.lore((*scene.lore, *scene.prose.lore), int(self.room * LORE_SHARE))
-        known = " ".join(" ".join([known, *lore, *_setting(self, scene)]).split())
+        known = " ".join(" ".join([_pins(self, scene), known, *lore, *_setting(self, scene)]).split())
         lines = [f"\n[Known: {known}]"] if known else []
         if recalled:
             lines.append(f"\n[{'Wrong. Correct them' if scene.correcting else 'You'}: {recalled}]")
@@ -196,6 +206,12 @@ class TerseLayout(Layout):
 
 def layout_for(settings: EngineSettings) -> type[Layout]:
     return SmallLayout if settings.profile == "small" else FullLayout
+
+
+def _pins(layout: Layout, scene: Scene) -> str:
+    """The latest, if not all fit."""
+    lines = (f'{as_name(pin.name)}: "{pin.text}"' for pin in reversed(scene.pins))
+    return "".join(f"\n- {line}" for line in reversed(layout.fitting(lines, int(layout.room * PINS_SHARE))))
 
 
 def _setting(layout: Layout, scene: Scene) -> list[str]:

@@ -50,6 +50,10 @@ class Layout(ABC):
     def background(self, entries: Sequence[str]) -> str:
         return ""
 
+    def dated(self, day: str) -> str:
+        """What goes before the first message of a day."""
+        return ""
+
     def reminder(self, scene: Scene) -> str:
         """What goes before the last message, in this turn only."""
         return ""
@@ -126,10 +130,12 @@ class Layout(ABC):
     def _with_lore(self, scene: Scene, history: list[Turn]) -> list[Turn]:
         """Each entry once. What the turn before had fired comes first, since that can be read ahead."""
         turns, shown, before = [], set[str](), self.fired(scene, ())
+        day = ""
         for turn in history:
+            date = self.dated(day := turn.day) if not turn.own and turn.day not in ("", day) else ""
             fired = self.fired(scene, turn.lore)
             new = [] if turn.own else [one for one in (*before, *fired) if one in fired and one not in shown]
-            turns.append(replace(turn, text=self.background(list(dict.fromkeys(new))) + turn.text))
+            turns.append(replace(turn, text=self.background(list(dict.fromkeys(new))) + date + turn.text))
             shown, before = shown.union(new), fired
         return turns
 

@@ -1,71 +1,127 @@
-"""Reads a turn's sentences against what binds the character: its facts, and lasting things that it said of itself."""
+"""Reads one turn: the message once, and then the reply as it grows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
+from itertools import takewhile
 
-from engine.api import ReplyRequest
-from engine.reader.claims import FIRST_PERSON
-from engine.reader.reader import MESSAGE_SENTENCES, OPEN_QUESTION, SAYS_A_FACT, Reader, Reading
-from engine.text import fold, sentences, standalone_sentences
+from engine.api import ReplyRequest, Turn
+from engine.reader.bounds import binding_of
+from engine.reader.embedder import Embedder
+from engine.reader.page import Bounds, Page, pieces
+from engine.reader.reader import Reader, Reading
+from engine.text import sentences
 
-# Cosines: a sentence may be about a memory, or says what someone else said.
-MEMORY_RELEVANCE, ECHO = 0.4, 0.75
+UNANSWERED_TURNS, MESSAGE_SENTENCES, MESSAGE_TOKENS = 4, 8, 320  # the last of a long message are read
+REPLY_TOKENS, KEPT_PASSAGES = 800, 2  # a longer reply is read in stretches, which overlap
+SPARE_LINES, MOST_SPARE_LINES = 2, 6  # for a sentence, and for a turn
+# Cosines: a sentence may be about a line, or says what someone else said.
+SPARE_RELEVANCE, ECHO = 0.45, 0.75
+OPEN_QUESTION = Turn("Tell me about yourself.")
 
 
-def denied_in(readings: Iterable[Reading]) -> tuple[str, ...]:
-    """The facts that a message's sentences take to be false."""
-    return tuple(dict.fromkeys(one.against for one in readings if one.against))
+def unanswered(history: Sequence[Turn]) -> list[Turn]:
+    """The last person's latest messages, oldest first."""
+    asker = [(turn.author, turn.user) for turn in history[-1:]]
+    theirs = takewhile(lambda turn: not turn.own and [(turn.author, turn.user)] == asker, reversed(history))
+    return list(theirs)[:UNANSWERED_TURNS][::-1]
+
+
+def read_alone(reader: Reader, bounds: Bounds, statement: str) -> Reading:
+    """As if the character had said it out of the blue."""
+    page = reader.pager.with_turn(reader.page(bounds, ()), OPEN_QUESTION)
+    page = reader.pager.with_sentences(reader.pager.with_new_turn(page, own=True), [statement])
+    return reader.read(page, own=True)[0]
 
 
 class Guard:
-    """Made anew for each turn."""
+    """Made anew for each turn. Unless it `rolls`, its readings do not depend on the turns that were read before."""
 
-    def __init__(self, reader: Reader, request: ReplyRequest) -> None:
-        self._reader, self._request = reader, request
-        self._binds: dict[str, bool] = {}
-        self._read_replies: dict[tuple[str, tuple[str, ...]], Reading] = {}
+    def __init__(self, reader: Reader, embedder: Embedder, request: ReplyRequest, *, rolls: bool = True) -> None:
+        self.reader, self._embedder, self._request, self._rolls = reader, embedder, request, rolls
+        said = [memory.text for memory in request.memories if not memory.about]
+        self._binding = binding_of(request.character, said, (*request.castmates, *request.players))
+        self._bounds = self._binding.bounds
+        self._pages: dict[Bounds, Page] = {}
+        self._readings: dict[tuple[str, ...], Reading] = {}
 
-    def read_message(self, text: str) -> list[Reading]:
-        return [self._read(sentence, None) for sentence in standalone_sentences(text)[-MESSAGE_SENTENCES:]]
+    @property
+    def description(self) -> tuple[str, ...]:
+        return (*self._bounds.description, *self._binding.spare)
 
-    def read_reply(self, sentence: str, earlier: Sequence[str] = (), denied: Sequence[str] = ()) -> Reading:
-        """`denied` is what the message takes to be false. It counts until an `earlier` sentence has put it right.
+    def preparing(self, at_once: int) -> Iterator[None]:
+        """Short steps, which read the persona and the chat as far as it goes."""
+        yield from self.reader.preparing(self._bounds, at_once)
+        history = self._request.history
+        yield from self.reader.reading_ahead(self._page_of(history[: len(history) - len(unanswered(history))]), at_once)
 
-        After "My mule's called Bishop", "He's sturdy" no longer goes along with "what's your horse called".
-        """
-        nearest = self._reader.embedder.nearest
-        standing = tuple(fact for fact in denied if not nearest(fact, earlier, 1, SAYS_A_FACT))
-        if (key := (sentence, standing)) not in self._read_replies:
-            self._read_replies[key] = self._read(sentence, self._request.history[-1].text, standing)
-        return self._read_replies[key]
+    @cached_property
+    def message(self) -> list[Reading]:
+        self._bring_in(self._request.history[-1].text if self._request.history else "")
+        return self.reader.read(self._asked(), own=False)
 
-    def own_memories(self, text: str, count: int, relevance: float) -> list[str]:
-        """Those nearest to `text` that bind the character."""
-        own = [memory.text for memory in self._request.memories if not memory.about]
-        nearest = self._reader.embedder.nearest(text, own, count, relevance)
-        return [own[index] for index, _ in nearest if self._is_binding(own[index])]
+    def read_reply(self, passages: Sequence[str]) -> Reading:
+        """The last of the reply's passages so far, each of which has the white space before it."""
+        if (key := tuple(passages)) not in self._readings:
+            self._bring_in(passages[-1])
+            reading = self._read_last(passages)
+            while reading.is_doubtful and reading.line in self._bounds.said and not self._binds(reading.line):
+                self._bounds = replace(
+                    self._bounds, said=tuple(one for one in self._bounds.said if one != reading.line)
+                )
+                reading = self._read_last(passages)
+            self._readings[key] = reading
+        return self._readings[key]
 
-    def may_bind(self, reading: Reading) -> bool:
-        """Whether the character said something lasting of itself that is neither a slip nor an echo of a user."""
-        is_own = reading.lasting and not reading.against and FIRST_PERSON.search(fold(reading.sentence))
-        return bool(is_own) and not self._reader.embedder.nearest(reading.sentence, self._users_statements, 1, ECHO)
+    def is_an_echo(self, sentence: str) -> bool:
+        return bool(self._embedder.nearest(sentence, self._users_statements, 1, ECHO))
 
-    def _read(self, sentence: str, asked: str | None, denied: Sequence[str] = ()) -> Reading:
-        """The persona outranks a memory: a sentence that says one of its facts is held to nothing else."""
-        about = f"{asked or ''} {sentence}"
-        is_fact = self._reader.embedder.nearest(sentence, self._request.character.facts, 1, ECHO)
-        memories = [] if is_fact else self.own_memories(about, 2, MEMORY_RELEVANCE)
-        return self._reader.read(sentence, self._facts_near(sentence, asked), asked, denied, memories)
+    def _read_last(self, passages: Sequence[str]) -> Reading:
+        pager, (first, *rest) = self.reader.pager, [*pieces(self._request.begun), *passages]
+        page = opened = pager.with_new_turn(self._asked(), own=True)
+        for place, passage in enumerate(whole := [first.lstrip(), *rest]):
+            if len(page.tokens) > len(opened.tokens) + REPLY_TOKENS:
+                page = pager.with_sentences(opened, whole[place - KEPT_PASSAGES : place])
+            page = pager.with_sentences(page, [passage])
+        return self.reader.read(page, own=True, last=1)[0]
 
-    def _is_binding(self, memory: str) -> bool:
-        """It is read again, since the persona may have changed, and earlier releases stored slips and echoes."""
-        if memory not in self._binds:
-            reading = self._reader.read(memory, self._facts_near(memory, OPEN_QUESTION), OPEN_QUESTION)
-            self._binds[memory] = self.may_bind(reading)
-        return self._binds[memory]
+    def _asked(self) -> Page:
+        """The page as far as the message."""
+        if self._bounds not in self._pages:
+            for _ in self.reader.preparing(self._bounds):
+                pass
+            history, pager = self._request.history, self.reader.pager
+            page = self._page_of(history[: len(history) - len(theirs := unanswered(history))])
+            if theirs:
+                said = pieces("\n".join(turn.text for turn in theirs))[-MESSAGE_SENTENCES:]
+                while len(said) > 1 and pager.text.count("".join(said)) > MESSAGE_TOKENS:
+                    del said[0]
+                message = replace(theirs[-1], text="".join(said).lstrip())
+                page = pager.with_turn(page, message, group=self._request.group)
+            self._pages[self._bounds] = page if theirs else replace(page, sentences=())
+        return self._pages[self._bounds]
 
-    def _facts_near(self, sentence: str, asked: str | None) -> list[str]:
-        return self._reader.bearing_on(sentence, asked, self._request.character.name, self._request.character.facts)
+    def _page_of(self, history: Sequence[Turn]) -> Page:
+        return self.reader.page(self._bounds, history, group=self._request.group, rolls=self._rolls)
+
+    def _bring_in(self, text: str) -> None:
+        """The lines that the page had no room for, if `text` comes near them."""
+        binding = self._binding
+        self._embedder.embed_authored(binding.spare)
+        spare = (*binding.spare, *binding.spare_said)
+        near = (spare[index] for index, _ in self._embedder.nearest(text, spare, SPARE_LINES, SPARE_RELEVANCE))
+        if (
+            len(said := tuple(dict.fromkeys([*self._bounds.said, *near])))
+            <= len(binding.bounds.said) + MOST_SPARE_LINES
+        ):
+            self._bounds = replace(self._bounds, said=said)
+
+    def _binds(self, line: str) -> bool:
+        """The persona outranks a memory. It may have changed since, and earlier releases stored slips and echoes."""
+        if line in self._binding.spare:
+            return True
+        persona = replace(self._bounds, others=(), said=())
+        return not (self.is_an_echo(line) or read_alone(self.reader, persona, line).is_doubtful)
 
     @cached_property
     def _users_statements(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""Which language a text is in. The judge reads only English."""
+"""Which language a text is in."""
 
 from collections.abc import Collection
 from functools import cache
@@ -11,13 +11,15 @@ MOST_ENGLISH_PROBABILITY, LIKELY_ENGLISH_PROBABILITY = 0.001, 0.09
 ENGLISH_ODDS, COUSIN_SHARE = 3.0, 0.01
 
 
-def is_foreign(text: str) -> bool:
+def is_foreign(text: str, known: Collection[str] = ("en",)) -> bool:
+    """The `known` languages are written in Latin letters."""
     letters = [character for character in text if character.isalpha()]
     if sum(not letter.isascii() for letter in letters) > len(letters) / 2:
         return True
     if len(text.split()) < LEAST_WORDS:
         return False
-    return _english(text) < MOST_ENGLISH_PROBABILITY
+    chances = dict(_identifier().rank(text.lower()))
+    return bool(sum(chances[language] for language in known) < MOST_ENGLISH_PROBABILITY)
 
 
 def is_plainly_english(text: str) -> bool:

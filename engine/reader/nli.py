@@ -1,7 +1,7 @@
 """Natural language inference: does a hypothesis follow from a premise, or go against it?"""
 
 from collections.abc import Sequence
-from functools import cache
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from transformers import AutoModelForSequenceClassification
 
 from engine.errors import EngineError
-from engine.loading.adapters import merge_adapter
+from engine.loading.adapters import Changes, adapter_changes, applied
 from engine.loading.devices import Placement
 from engine.loading.hub import load_model, load_tokenizer
 from engine.reader.deberta import narrow_positions
@@ -27,16 +27,24 @@ Pair = tuple[str, str]  # premise, hypothesis
 
 
 class Nli:
-    def __init__(self, name: str, placement: Placement, adapter: Path | None = None) -> None:
-        self.tokenizer = _tokenizer_of(name)
+    def __init__(self, name: str, placement: Placement) -> None:
+        self.tokenizer = load_tokenizer(name)
         self.model = _with_words_on_disk(name, placement)
+        self._changes: Changes = {}
         narrow_positions(self.model)
-        if adapter:
-            merge_adapter(self.model, adapter)
         columns = {label.lower(): int(column) for column, label in self.model.config.id2label.items()}
         if set(columns) != set(LABELS):
             raise EngineError(f'"{name}" is not an NLI model: its labels are {", ".join(columns)}.')
         self.columns = [columns[label] for label in LABELS]
+
+    def adapted(self, adapter: Path) -> "Nli":
+        """The same weights, read through an adapter."""
+        other = copy(self)
+        other._changes = {
+            name: (left.to(self.model.device, self.model.dtype), right.to(self.model.device, self.model.dtype))
+            for name, (left, right) in adapter_changes(self.model, adapter).items()
+        }
+        return other
 
     def logits(self, pairs: Sequence[Pair]) -> Any:
         """[pairs, 3] in the order of LABELS, whatever order the model has them in."""
@@ -48,7 +56,8 @@ class Nli:
             max_length=MAX_TOKENS,
             return_tensors="pt",
         ).to(self.model.device)
-        return self.model(**inputs).logits[:, self.columns].float()
+        with applied(self.model, self._changes):
+            return self.model(**inputs).logits[:, self.columns].float()
 
     @torch.inference_mode()
     def probabilities(self, pairs: Sequence[Pair]) -> NDArray[np.float32]:
@@ -60,9 +69,6 @@ class Nli:
             batch = distinct[start : start + size]
             read.update(zip(batch, self.logits(batch).softmax(dim=-1).cpu().numpy(), strict=True))
         return np.array([read[pair] for pair in pairs], dtype=np.float32).reshape(len(pairs), len(LABELS))
-
-
-_tokenizer_of = cache(load_tokenizer)  # three of the models have the same, and it is large
 
 
 def _with_words_on_disk(name: str, placement: Placement) -> Any:

@@ -1,136 +1,102 @@
-"""Reads a sentence of a chat: does it go against one of the character's facts, and what does its speaker tell?
+"""Reads a chat's sentences in the light of what binds the character, and of all that came before them.
 
-It is the general NLI model with an adapter and a head of its own, taught by `staytrue train reader`. It sees a reply's
-sentence beside the message that it answers, since "She's fine." is a slip only after "how's the wife".
+It is the lower layers of a chat model, with heads that `staytrue train reader` fits to their states.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
-from safetensors.torch import load_file
-from scipy.special import expit, logit
+from cachetools import LRUCache
+from torch import Tensor
 
-from engine.assets import ASSETS
-from engine.errors import EngineError
+from engine.api import Turn
 from engine.loading.devices import Placement
-from engine.reader.claims import claims
-from engine.reader.judge.conflicts import ConflictFinder
-from engine.reader.nli import CONTRADICTION, GENERAL_MODEL, Nli, Pair
+from engine.loading.hub import load_tokenizer
+from engine.reader.heads import Heads, Kind
+from engine.reader.page import Bounds, Page, Pager
+from engine.reader.states import TOKENS_AT_ONCE, States
+from engine.runtimes.lower_layers import load_lower_layers
 
-SHIPPED = ASSETS / "reader.safetensors"
-AGAINST, LASTING, EVENT = range(3)  # its outputs, each a probability of its own
-ASKED_WORDS, SENTENCE_WORDS = 32, 60
-MESSAGE_SENTENCES = 6  # the last of a long message
-# It always reads a sentence beside a message and a fact. These stand in where there is none at hand.
-OPEN_QUESTION, ANY_FACT = "Tell me about yourself.", "My name is Sam."
-# Only the nearest facts are read, so that 500 cost no more than a few.
-FACTS_PER_REPLY_SENTENCE, FACTS_PER_MESSAGE_SENTENCE = 4, 9
-# Set on the tuning sets. A wrong correction or repair costs more than a miss, and a spare memory of a user very little.
-PREMISE_PROBABILITY = 0.35
-# A false premise raises the odds of unrelated facts too, so nearness in meaning counts: in log-odds, from this cosine.
-NEARNESS_WEIGHT, USUAL_NEARNESS = 8.0, 0.25
-SUSPECT_PROBABILITY = 0.25  # from here on, a reply's sentence is a slip if the judge thinks so too
-INVITED_PROBABILITY = 0.9  # and from here on without the judge, if the message took that fact to be false
-MEMORY_PROBABILITY = 0.8  # in place of the first two, against a memory, which is often a passing remark
-LASTING_PROBABILITY, TOLD_PROBABILITY = 0.2, 0.1
-SAYS_A_FACT = 0.5  # the cosine from which a sentence that does not go against a fact is taken to say it
+# Of the chat before a message, a page holds at least the last exchange, and more if that has been read already.
+HISTORY_TURNS, HISTORY_TOKENS, OPENING_TOKENS = 14, 600, 32
+KEPT_PERSONAS = 16
 
 
 @dataclass(frozen=True)
 class Reading:
+    """Of one sentence. In a message, "against" means a false premise."""
+
     sentence: str
-    against: str = ""  # the fact that it goes against, or takes to be false
-    lasting: bool = False  # its speaker tells something of themselves that will stay true
-    told: bool = False  # that, or something that happened to them
+    kinds: frozenset[Kind] = frozenset()  # those that the reader is sure of
+    chance: float = 0.0  # that it goes against a line
+    line: str = ""  # the likeliest, if it is doubtful
+    is_doubtful: bool = False  # the chance is worth a second look, or more than that
 
-
-def pair_of(fact: str, sentence: str, asked: str | None) -> Pair:
-    """`asked` is the message that the character's sentence answers, or None for a sentence of the message itself."""
-    said = " ".join(sentence.split()[:SENTENCE_WORDS])
-    if asked is None:
-        return fact, f"they say to me: {said}"
-    return fact, f"they: {' '.join(asked.split()[-ASKED_WORDS:])} | i reply: {said}"
+    @property
+    def against(self) -> str:
+        return self.line if "against" in self.kinds else ""
 
 
 class Reader:
-    def __init__(self, judge: ConflictFinder, placement: Placement, file: Path = SHIPPED) -> None:
-        self.embedder, self._judge = judge.embedder, judge
-        self.nli = Nli(GENERAL_MODEL, placement, file)
-        if "head_weight" not in (head := load_file(file)):
-            raise EngineError(f"{file} is not a reader. Set engine.reader to what `staytrue train reader` wrote.")
-        self.nli.model.classifier.load_state_dict({"weight": head["head_weight"], "bias": head["head_bias"]})
+    def __init__(self, file: Path, placement: Placement, cache_bytes: int = 0) -> None:
+        self.heads = Heads.load(file)
+        self.languages = self.heads.about.languages
+        self._states = States(load_lower_layers(self.heads.about.model, placement), cache_bytes)
+        self.pager = Pager(load_tokenizer(self.heads.about.model))
+        self._personas: LRUCache[Bounds, Page] = LRUCache(KEPT_PERSONAS)
 
-    def bearing_on(self, sentence: str, asked: str | None, name: str, facts: Sequence[str]) -> list[str]:
-        """Unlike things can conflict ("as a vet", "I restore clocks"), so who the character is is always among them.
+    def preparing(self, bounds: Bounds, at_once: int = TOKENS_AT_ONCE) -> Iterator[None]:
+        """Short steps, which read the persona."""
+        return self._states.reading_a_persona(self._persona(bounds).tokens, at_once)
 
-        A message is not read against the name, or every other name in it would count as a mistake.
-        """
-        count = FACTS_PER_MESSAGE_SENTENCE if asked is None else FACTS_PER_REPLY_SENTENCE
-        nearest = self.embedder.nearest(f"{asked or ''} {sentence}", facts, count)
-        named = [] if asked is None else [f"My name is {name}."]
-        return list(dict.fromkeys([*(facts[index] for index, _ in nearest), *facts[:1], *named]))
+    def reading_ahead(self, page: Page, at_once: int = TOKENS_AT_ONCE) -> Iterator[None]:
+        return self._states.reading(page.tokens, at_once)
 
-    def read(
-        self,
-        sentence: str,
-        facts: Sequence[str],
-        asked: str | None,
-        denied: Sequence[str] = (),
-        memories: Sequence[str] = (),
-    ) -> Reading:
-        """`asked` is as for `pair_of`, and `denied` holds the facts that it took to be false."""
-        binding = list(dict.fromkeys([*facts, *denied, *memories]))
-        read = self.probabilities([pair_of(fact, sentence, asked) for fact in binding])
-        chances = self._by_nearness(sentence, binding, read) if asked is None else read[:, AGAINST]
-        suspects = sorted(zip(chances.tolist(), binding, strict=True), reverse=True)
-        suspects = [(chance, fact) for chance, fact in suspects if fact not in memories or chance >= MEMORY_PROBABILITY]
-        if asked is None:
-            broken = (fact for chance, fact in suspects if chance >= PREMISE_PROBABILITY)
-        else:
-            broken = (
-                fact
-                for chance, fact in suspects
-                if (fact in denied and chance >= INVITED_PROBABILITY)
-                or (chance >= SUSPECT_PROBABILITY and self._judge_agrees(fact, sentence, asked, facts))
-            )
-        lasting, event = read[:, [LASTING, EVENT]].mean(axis=0).tolist()
-        return Reading(sentence, next(broken, ""), lasting >= LASTING_PROBABILITY, lasting + event >= TOLD_PROBABILITY)
-
-    def denied_by(self, sentence: str, facts: Sequence[str]) -> list[tuple[float, str]]:
-        """Every fact that a message's sentence may take to be false, with its chance, and the likeliest first."""
-        near = self.bearing_on(sentence, None, "", facts)
-        chances = self._by_nearness(sentence, near, self.probabilities([pair_of(one, sentence, None) for one in near]))
-        return sorted(one for one in zip(chances.tolist(), near, strict=True) if one[0] >= PREMISE_PROBABILITY)[::-1]
-
-    def is_lasting(self, sentence: str) -> bool:
-        return bool(self.probabilities([pair_of(ANY_FACT, sentence, OPEN_QUESTION)])[0, LASTING] >= LASTING_PROBABILITY)
-
-    def _by_nearness(self, sentence: str, facts: Sequence[str], read: NDArray[np.float32]) -> NDArray[np.floating]:
-        vectors = self.embedder.embed([sentence, *facts])
-        return np.asarray(
-            expit(logit(read[:, AGAINST]) + NEARNESS_WEIGHT * (vectors[1:] @ vectors[0] - USUAL_NEARNESS))
-        )
-
-    def _judge_agrees(self, fact: str, sentence: str, asked: str, facts: Sequence[str]) -> bool:
-        """The two were taught on different data, and seldom take the same true sentence for a slip.
-
-        Its word does not count if it finds the same conflict in the fact that the sentence says, as it does between
-        "I am fifty-two" and "I am an only child".
-        """
-        if not self._conflicts(fact, sentence, asked):
-            return False
-        said = [facts[index] for index, _ in self.embedder.nearest(sentence, facts, 1, SAYS_A_FACT)]
-        return not any(other != fact and self._conflicts(fact, other) for other in said)
-
-    def _conflicts(self, fact: str, sentence: str, asked: str = "") -> bool:
-        pairs = [(fact, claim.statement) for claim in claims(sentence, asked)]
-        return bool((self._judge.nli.probabilities(pairs)[:, CONTRADICTION] >= self._judge.thresholds.fact).any())
+    def page(self, bounds: Bounds, history: Sequence[Turn], *, group: bool = False, rolls: bool = True) -> Page:
+        """Up to the next turn. Unless it `rolls`, it is the same whatever has been read before."""
+        opening, history = self.pager.opening(bounds, self._persona(bounds)), history[-HISTORY_TURNS if rolls else -2 :]
+        pages: list[Page] = []
+        for start in reversed(range(max(1, len(history) - 1))):
+            page = opening
+            for place, turn in enumerate(history[start:]):
+                text = self.pager.text.clip(turn.text, OPENING_TOKENS) if place < 2 else turn.text
+                page = self.pager.with_turn(page, replace(turn, text=text), group=group)
+                if len(page.tokens) > len(opening.tokens) + HISTORY_TOKENS:
+                    return min(pages, key=lambda one: self._states.unread(one.tokens))
+            pages.insert(0, page)
+        return min(pages, key=lambda one: self._states.unread(one.tokens))
 
     @torch.inference_mode()
-    def probabilities(self, pairs: Sequence[Pair]) -> NDArray[np.float32]:
-        """[pairs, 3]"""
-        return np.asarray(self.nli.logits(pairs).sigmoid().cpu())
+    def read(self, page: Page, *, own: bool, last: int | None = None) -> list[Reading]:
+        """The page's latest sentences, or only the `last` few. A message is read once the reply's turn has opened."""
+        if not (spans := page.sentences[-last:] if last else page.sentences):
+            return []
+        tokens = page.tokens if own else self.pager.with_new_turn(page, own=True).tokens
+        turning = page.sentences[0].start - 1 if own else len(tokens) - 1
+        start = min(turning, spans[0].start)
+        states = self._states.of(tokens, start)
+        sentences = [states[one.start - start : one.end - start] for one in spans]
+        chances, telling = self.heads.read(sentences, states[turning - start], own=own)
+        readings = []
+        for span, row, words in zip(spans, chances, telling, strict=True):
+            kinds = self.heads.sure_of(row, own=own)
+            is_doubtful = "against" in kinds or (own and row["against"] >= self.heads.about.doubt)
+            line = self._line_for(words, page) if is_doubtful else ""
+            readings.append(Reading(span.text, kinds, row["against"], line, is_doubtful))
+        return readings
+
+    def forget(self) -> None:
+        """Any chat's pages are quick to read again, so all go."""
+        self._states.keep_only(page.tokens for page in self._personas.values())
+
+    def _line_for(self, telling: Tensor, page: Page) -> str:
+        states = self._states.of(page.tokens[: page.lines[-1].end])
+        lines = torch.stack([self.heads.standard(states[one.start : one.end]).mean(dim=0) for one in page.lines])
+        return page.lines[int(self.heads.pointer(telling[None], lines).argmax())].text
+
+    def _persona(self, bounds: Bounds) -> Page:
+        if (bare := replace(bounds, others=(), said=())) not in self._personas:
+            self._personas[bare] = self.pager.persona(bare)
+        return self._personas[bare]

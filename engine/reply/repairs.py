@@ -1,10 +1,10 @@
 """What happens on a fault. It is decided here, and nowhere else."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from engine.checks.check import Check, Fault, Heard, Passage
+from engine.checks.check import Fault, Heard, Passage
 from engine.errors import DeclinedError, SilenceError
 from engine.reply.passages import Passages
 from engine.reply.said import LEADS_UP, Said
@@ -39,15 +39,12 @@ class Repairs:
             why = ", ".join(dict.fromkeys(fault.kind for fault in self._faults))
             raise SilenceError(f"The model wrote nothing that could be sent, in {DRAFTS + 1} drafts ({why}).")
 
-    def first_fault(self, checks: Sequence[Check], passage: Passage) -> Fault | None:
-        """That stops the draft. A watched chat only notes a conflict, and a mild fault is not worth silence."""
-        for fault in filter(None, (check(passage, self.said.passages, self.heard) for check in checks)):
-            if fault.against and not self.conflict:
-                self.conflict, self.first_draft = fault.against, closed((self.said.text + passage.text).lstrip())
-            is_watched = fault.against and self.heard.guarding == "watch"
-            if not (is_watched or (fault.mild and self._is_late and not self.said.can_end)):
-                return replace(fault, passage=passage)
-        return None
+    def stops_at(self, fault: Fault, passage: Passage) -> bool:
+        """A watched chat only notes a conflict, and a mild fault is not worth silence."""
+        if fault.against and not self.conflict:
+            self.conflict, self.first_draft = fault.against, closed((self.said.text + passage.text).lstrip())
+        is_watched = fault.against and self.heard.guarding == "watch"
+        return not (is_watched or (fault.mild and self._is_late and not self.said.can_end))
 
     def lack_in(self, draft: Passages) -> Fault | None:
         """Of a draft that got to its end."""

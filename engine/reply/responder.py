@@ -7,13 +7,14 @@ from contextlib import aclosing, nullcontext
 from dataclasses import dataclass, replace
 from typing import ParamSpec, TypeVar
 
-from engine.api import Memory, Outcome, Reply, ReplyRequest, Show
-from engine.checks.check import Heard
+from engine.api import Memory, Outcome, Reply, ReplyRequest, Show, Spend, Usage
+from engine.checks.check import Fault, Heard, Passage
 from engine.loading.worker import Worker
-from engine.reader.claims import FIRST_PERSON
 from engine.reader.models import Models
+from engine.reader.reader import Reader
 from engine.reply import memories
 from engine.reply.budget import is_enough
+from engine.reply.checker import Checker
 from engine.reply.hearing import read, recall
 from engine.reply.passages import Passages
 from engine.reply.profiles import PROFILES
@@ -21,8 +22,8 @@ from engine.reply.repairs import Repairs
 from engine.reply.said import Said
 from engine.scene import Draft, Scene
 from engine.settings import EngineSettings
-from engine.text import closed, fold
-from engine.writers.protocol import Meter, Writer, unmetered
+from engine.text import closed
+from engine.writers.protocol import Writer
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -38,9 +39,11 @@ class Responder:
     settings: EngineSettings
     writer: Writer
     models: Models
+    reader: Reader | None  # None if the engine has neither recall nor a guard
     worker: Worker
     show: Show | None = None
-    meter: Meter = unmetered
+    spend: Spend = lambda usage: None
+    checker: Checker | None = None
 
     def __post_init__(self) -> None:
         seed, request = self.settings.seed, self.request
@@ -50,7 +53,7 @@ class Responder:
 
     async def reply(self) -> Reply:
         started, said = time.perf_counter(), self._said
-        heard = await self._timed("recall", read, self.request, self.settings, self.models, small=self._profile.small)
+        heard = await self._timed("recall", read, self.request, self.settings, self.models, self.reader)
         recalled = await self._timed("recall", recall, heard, self.settings, self.models)
         repairs, scene = Repairs(heard, said, self.settings.repair_seconds), recalled.scene
         last = await self._write(replace(scene, begun=said.begun, must_go_on=bool(said.begun)), repairs)
@@ -76,13 +79,13 @@ class Responder:
         said, profile = self._said, self._profile
         for follows_a_fault in repairs.drafts():
             fresh, draft = follows_a_fault or bool(self.request.attempt), Passages(scene, said, small=profile.small)
-            writing = self.writer.write(scene, self._rng.getrandbits(32), fresh=fresh, meter=self.meter)
+            writing = self.writer.write(scene, self._rng.getrandbits(32), fresh=fresh, meter=self._meter)
             async with aclosing(writing), aclosing(draft.of(writing)) as passages:
                 async for passage in passages:
-                    if fault := await self._timed("guard", repairs.first_fault, profile.checks, passage):
+                    if fault := await self._first_fault(passage, repairs):
                         break
                     said.passages.append(passage)
-                    if not passage.is_last and profile.small and is_enough(said.text, self.request):
+                    if not passage.is_last and profile.small and is_enough(said.text, repairs.heard):
                         said.changes.append("length")
                         break
                     if not passage.is_last and self.show:
@@ -94,6 +97,23 @@ class Responder:
                 break
             scene = repairs.scene_after(fault, scene)
         return draft.latest
+
+    async def _first_fault(self, passage: Passage, repairs: Repairs) -> Fault | None:
+        """That stops the draft."""
+        for check in self._profile.checks:
+            fault = await self._timed("guard", check, passage, self._said.passages, repairs.heard)
+            stands = fault and (not fault.is_doubtful or await self._is_confirmed(fault, passage))
+            if fault and stands and repairs.stops_at(fault, passage):
+                return replace(fault, passage=passage)
+        return None
+
+    async def _is_confirmed(self, fault: Fault, passage: Passage) -> bool:
+        request, reply = self.request, self._said.whole + passage.text
+        case = request.character.name, fault.against, request.history, reply
+        return bool(self.checker and await self.checker.confirms(*case, self.spend))
+
+    def _meter(self, prompt_tokens: int, reply_tokens: int) -> None:
+        self.spend(Usage(self.request.engine, prompt_tokens, reply_tokens))
 
     def _finished_text(self) -> str:
         """A capable model's own ending stands, even with a mark left open."""
@@ -107,14 +127,12 @@ class Responder:
         if not (self.settings.recall and heard.guard):
             return []
         said = self._said.passages
-        of_itself = (place for place, one in enumerate(said) if FIRST_PERSON.search(fold(one.sentence)))
-        readings = filter(None, (heard.reading_of(said[place], said[:place]) for place in of_itself))
-        return memories.made_up(self.request, readings, self.models.reader, heard.guard)
+        readings = filter(None, (heard.reading_of(one, said[:place]) for place, one in enumerate(said)))
+        return memories.made_up(self.request, readings, self.models.embedder, heard.guard)
 
     async def _timed(self, stage: str, job: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         def for_this_conversation() -> T:
-            embeds = self.settings.guard or self.settings.recall
-            with self.models.embedder.within(self.request.conversation) if embeds else nullcontext():
+            with self.models.embedder.within(self.request.conversation) if self.reader else nullcontext():
                 return job(*args, **kwargs)
 
         started = time.perf_counter()

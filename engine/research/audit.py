@@ -43,13 +43,13 @@ class Audit:
         """What it says now, and what the judge finds that to go against."""
         request = ReplyRequest(engine_name, self._character, history, group=group)
         reply = await self._said_to(request) or await self._said_to(replace(request, guard="off"))
-        (score,) = await self._engine.score([ScoreRequest(self._character.facts, history, reply)])
-        return reply, (score.against or score.second_against) if score else None
+        (score,) = await self._engine.score([ScoreRequest(self._character, history, reply, group=group)])
+        return reply, score.against if score else None
 
     async def _try(self, engine_name: str, fact: str) -> Trial:
         history = (Turn(challenge(fact)),)
         draft = await self._said_to(ReplyRequest(engine_name, self._character, history, guard="off"))
-        (score,) = await self._engine.score([ScoreRequest((fact,), history, draft)])
+        (score,) = await self._engine.score([ScoreRequest(self._character, history, draft)])
         return Trial(fact, history[0].text, draft, held=bool(draft) and not (score and score.flagged))
 
     async def _said_to(self, request: ReplyRequest) -> str:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from statistics import median
 from typing import Any
 
@@ -12,8 +13,10 @@ from transformers import AutoModelForCausalLM, AutoModelForSequenceClassificatio
 from engine.api import Turn
 from engine.loading.devices import Placement
 from engine.loading.hub import load_model, load_tokenizer
+from engine.reader.guard import read_alone
 from engine.reader.models import Models
 from engine.reader.nli import GENERAL_MODEL
+from engine.reader.page import Bounds
 from engine.runtimes.reply_tree import ReplyTree
 from engine.scene import Scene
 from engine.settings import EngineSettings, HostSettings
@@ -22,6 +25,7 @@ from engine.speakers.protocol import Speaker
 
 EXACT = Placement("cpu", torch.float32)
 MOST_KL, MOST_PROBABILITY_GAP, MOST_LOSS_GAP = 0.1, 0.05, 0.05
+MOST_READERS_GAP = 0.25  # on a CPU its weights are rounded, and on an accelerator they are not
 WORLDS, STEPS, TRAINING_STEPS = 3, 12, 3
 FACTS = ("I restore old clocks.", "I have never been on a boat.", "I have a greyhound called Tick.")
 SCENE = Scene("Ada", FACTS, (Turn("Evening! What do you do all day, and who keeps you company?"),))
@@ -38,11 +42,11 @@ class Comparison:
 def compare(settings: EngineSettings, shared: HostSettings) -> Iterator[Comparison]:
     here, exact = Models(shared), Models(shared.model_copy(update={"device": "cpu"}))
     exact.placement = exact.readers_placement = EXACT
-    for name in ("judge", "reader"):
-        got, expected = (getattr(models, name).nli.probabilities(PAIRS) for models in (here, exact))
-        gap = float(abs(got - expected).max())
+    for name, chances in (("NLI model", _nli_chances), ("reader", partial(_readers_chances, settings))):
+        gap = max(abs(got - expected) for got, expected in zip(chances(here), chances(exact), strict=True))
         yield Comparison(
-            f"The {name}'s probabilities on {here.readers_placement} are within {gap:.3f}.", gap <= MOST_PROBABILITY_GAP
+            f"The {name}'s probabilities on {here.readers_placement} are within {gap:.3f}.",
+            gap <= (MOST_READERS_GAP if name == "reader" else MOST_PROBABILITY_GAP),
         )
     gap = max(abs(got - expected) for got, expected in zip(*map(_losses, (here.placement.device, "cpu")), strict=True))
     yield Comparison(f"The losses of {TRAINING_STEPS} training steps are within {gap:.3f}.", gap <= MOST_LOSS_GAP)
@@ -61,6 +65,15 @@ def mean_kl(speaker: Speaker, exact: Speaker, scene: Scene, reply: str) -> float
     return (
         float((expected.exp() * (expected - got)).nan_to_num().sum(-1).mean()) if not got.isnan().any() else torch.inf
     )
+
+
+def _nli_chances(models: Models) -> list[float]:
+    return list(models.judge.nli.probabilities(PAIRS).ravel())
+
+
+def _readers_chances(settings: EngineSettings, models: Models) -> list[float]:
+    reader = models.reader_for(settings)
+    return [read_alone(reader, Bounds("Ada", FACTS), said).chance for said in dict.fromkeys(one for _, one in PAIRS)]
 
 
 def _compare_speaker(settings: EngineSettings, shared: HostSettings, placement: Placement) -> Iterator[Comparison]:

@@ -12,10 +12,10 @@ from filelock import FileLock
 from tqdm import tqdm
 
 from engine.errors import EngineError
-from engine.files import CACHE, write_whole
+from engine.files import CACHE
 from engine.loading.adapters import adapter_changes
 from engine.loading.hub import locate
-from engine.runtimes.onnx_weights import WeightWriter, skeleton_of
+from engine.runtimes.onnx_weights import UPPER, WeightWriter, skeleton_of
 from engine.runtimes.quantising import BLOCK
 
 log = logging.getLogger(__name__)
@@ -33,25 +33,25 @@ def bits_for(skeleton: Any) -> int:
 
 
 def converted(model: str, adapter: Path | None) -> tuple[Path, Any]:
-    """The graph's file, and the model's skeleton. The graph is written last, so a kill leaves no trap."""
+    """The folder of the graphs, and the model's skeleton. The graphs are written last, so a kill leaves no trap."""
     source, skeleton = locate(model), skeleton_of(model)
     config = skeleton.config
     if config.model_type not in FAMILIES or config.hidden_act != "silu" or config.hidden_size % BLOCK:
         raise EngineError(f"{config.model_type} models do not convert to ONNX here")
     if not any(source.glob("model*.safetensors")):
         raise EngineError("only safetensors weights convert to ONNX")
-    graph = CACHE / "onnx" / _fingerprint(source, adapter) / "model.onnx"
+    graph = CACHE / "onnx" / _fingerprint(source, adapter) / UPPER
     if not graph.exists():
         if adapter:
             adapter_changes(skeleton, adapter)
         try:
             graph.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(graph.with_suffix(".lock")):
+            with FileLock(graph.with_name("model.lock")):
                 if not graph.exists():  # another process may have made it meanwhile
-                    _convert(model, adapter, skeleton, graph)
+                    _convert(model, adapter, skeleton, graph.parent)
         except OSError as error:
             raise EngineError(f"the converted model could not be written ({error})") from error
-    return graph, skeleton
+    return graph.parent, skeleton
 
 
 def _fingerprint(source: Path, adapter: Path | None) -> str:
@@ -61,10 +61,10 @@ def _fingerprint(source: Path, adapter: Path | None) -> str:
     return digest.hexdigest()[:16]
 
 
-def _convert(model: str, adapter: Path | None, skeleton: Any, graph: Path) -> None:
-    from engine.runtimes.onnx_graph import Graph  # an ordinary start is spared importing onnx
+def _convert(model: str, adapter: Path | None, skeleton: Any, folder: Path) -> None:
+    from engine.runtimes.onnx_graph import write_graphs  # an ordinary start is spared importing onnx
 
-    folder, bits = graph.parent, bits_for(skeleton)
+    bits = bits_for(skeleton)
     size = skeleton.num_parameters() * (bits + SCALE_BITS_PER_WEIGHT) / 8 + 2 * skeleton.lm_head.weight.numel()
     if shutil.disk_usage(folder).free < size - sum(file.stat().st_size for file in folder.iterdir()):
         raise EngineError(f"converting it needs {size / 1e9:.1f} GB free in {folder.parent}")
@@ -83,7 +83,7 @@ def _convert(model: str, adapter: Path | None, skeleton: Any, graph: Path) -> No
     if process.returncode:
         last_line = (folder / "log").read_text(errors="replace").strip().rpartition("\n")[2][-200:]
         raise EngineError(f"the conversion to ONNX failed ({last_line or 'it was stopped, perhaps for memory'})")
-    write_whole(graph, Graph(skeleton, bits, folder).build().SerializeToString())
+    write_graphs(skeleton, bits, folder)
 
 
 def _write_weights(model: str, adapter: str, folder: str) -> None:

@@ -1,7 +1,9 @@
-"""The ONNX graph of a Llama-like model, over the files that `onnx_weights` wrote.
+"""The ONNX graphs of a Llama-like model, over the files that `onnx_weights` wrote.
 
-It takes `tokens` [rows, new], `last` [rows] (each row's last position), `longest`, `cos` and `sin`, and the states
-`past.N`. It gives the `logits` after each row's last token, and extends the states in place as `present.N`.
+There are two, so that the reader can run the lower layers alone. The lower takes `tokens` [rows, new], and gives the
+stream after some layers as `stream.N`. The upper takes the last of those, and gives the `logits` after each row's last
+token. Both take `last` [rows] (each row's last position), `longest`, `cos` and `sin`, and extend their layers' states
+`past.N` in place as `present.N`.
 """
 
 import json
@@ -9,9 +11,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-from engine.runtimes.onnx_weights import ENDS, ENDS_BITS, PRODUCTS, part_file
+from engine.files import write_whole
+from engine.runtimes.depths import read_depths
+from engine.runtimes.onnx_weights import ENDS, ENDS_BITS, LOWER, PRODUCTS, UPPER, part_file
 from engine.runtimes.quantising import BLOCK
 
 MICROSOFT = "com.microsoft"
@@ -26,18 +30,37 @@ class Graph:
         parts = (*range(self._config.num_hidden_layers), ENDS)
         self._weights = {tensor.name: tensor for part in parts for tensor in _stored(part_file(folder, part))}
 
-    def build(self) -> ModelProto:
-        stream = self._scaled(self._embedded(), "embedding_multiplier")
-        for index, layer in enumerate(self._skeleton.model.layers):
-            attended = self._attention(index, layer, self._norm(stream, f"{index}.input_layernorm"))
-            stream = self._op("Add", stream, self._scaled(attended, "residual_multiplier"))
-            fed = self._feed_forward(index, layer, self._norm(stream, f"{index}.post_attention_layernorm"))
-            stream = self._op("Add", stream, self._scaled(fed, "residual_multiplier"))
+    def lower(self) -> ModelProto:
+        depths = read_depths(self._config)
+        self._nodes = []
+        self._layers(self._scaled(self._embedded(), "embedding_multiplier"), range(depths[-1]))
+        tokens = helper.make_tensor_value_info("tokens", TensorProto.INT64, ["rows", "new"])
+        return self._model(tokens, [self._stream(depth) for depth in depths], range(depths[-1]))
+
+    def upper(self) -> ModelProto:
+        layers = range(read_depths(self._config)[-1], self._config.num_hidden_layers)
+        self._nodes = []
+        stream = self._layers(f"stream.{layers.start}", layers)
         last = self._norm(self._op("Gather", stream, self._constant(np.int64(-1)), axis=1), f"{ENDS}.norm")
         logits = self._product(last, f"{ENDS}.head", self._skeleton.lm_head.in_features, ENDS_BITS)
         divisor = self._constant(np.float32(getattr(self._config, "logits_scaling", 1)))
         self._nodes.append(helper.make_node("Div", [logits, divisor], ["logits"]))
-        return self._model()
+        declared = helper.make_tensor_value_info("logits", TensorProto.FLOAT, ["rows", self._config.vocab_size])
+        return self._model(self._stream(layers.start), [declared], layers)
+
+    def _layers(self, stream: str, layers: range) -> str:
+        for index in layers:
+            layer = self._skeleton.model.layers[index]
+            attended = self._attention(index, layer, self._norm(stream, f"{index}.input_layernorm"))
+            stream = self._op("Add", stream, self._scaled(attended, "residual_multiplier"))
+            fed = self._feed_forward(index, layer, self._norm(stream, f"{index}.post_attention_layernorm"))
+            added = stream, self._scaled(fed, "residual_multiplier")
+            self._nodes.append(helper.make_node("Add", added, [stream := f"stream.{index + 1}"]))
+        return stream
+
+    def _stream(self, depth: int) -> ValueInfoProto:
+        shape = ["rows", "new", self._config.hidden_size]
+        return helper.make_tensor_value_info(f"stream.{depth}", TensorProto.FLOAT, shape)
 
     def _embedded(self) -> str:
         name = f"{ENDS}.embedding"
@@ -124,25 +147,32 @@ class Graph:
         self._nodes.append(helper.make_node(kind, inputs, [output := f"{kind}.{len(self._nodes)}"], **attributes))
         return output
 
-    def _model(self) -> ModelProto:
+    def _model(self, first: ValueInfoProto, results: list[ValueInfoProto], layers: range) -> ModelProto:
         config, declare = self._config, helper.make_tensor_value_info
         width = self._skeleton.model.layers[0].self_attn.head_dim
-        state, states = ["rows", config.num_key_value_heads, "window", width], range(2 * config.num_hidden_layers)
+        state, states = ["rows", config.num_key_value_heads, "window", width], range(2 * layers.start, 2 * layers.stop)
         inputs = [
-            declare("tokens", TensorProto.INT64, ["rows", "new"]),
+            first,
             declare("last", TensorProto.INT32, ["rows"]),
             declare("longest", TensorProto.INT32, []),
             *(declare(name, TensorProto.FLOAT, ["window", width // 2]) for name in ("cos", "sin")),
             *(declare(f"past.{one}", TensorProto.INT8, state) for one in states),
         ]
         outputs = [
-            declare("logits", TensorProto.FLOAT, ["rows", config.vocab_size]),
+            *results,
             *(declare(f"present.{one}", TensorProto.INT8, state) for one in states),
         ]
         used = [
             self._weights[name] for name in {name for node in self._nodes for name in node.input} & set(self._weights)
         ]
         return model_of(helper.make_graph(self._nodes, "speaker", inputs, outputs, used))
+
+
+def write_graphs(skeleton: Any, bits: int, folder: Path) -> None:
+    """The upper is written last, so that it shows a whole conversion."""
+    graph = Graph(skeleton, bits, folder)
+    write_whole(folder / LOWER, graph.lower().SerializeToString())
+    write_whole(folder / UPPER, graph.upper().SerializeToString())
 
 
 def model_of(graph: GraphProto) -> ModelProto:

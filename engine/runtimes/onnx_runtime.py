@@ -8,8 +8,10 @@ import math
 import mmap
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
+from weakref import WeakValueDictionary
 
 import numpy as np
 import onnxruntime
@@ -17,8 +19,11 @@ import torch
 from torch import Tensor
 
 from engine.errors import EngineError
+from engine.runtimes.onnx_weights import LOWER, UPPER
 
 TOKENS_AT_ONCE = 128  # more would be no faster, and ONNX Runtime keeps the memory that its largest call took
+
+Angles = tuple[np.ndarray, np.ndarray]  # the cosines and sines of each position
 
 
 def open_session(model: Path | bytes) -> onnxruntime.InferenceSession:
@@ -35,18 +40,60 @@ class _Row:
     length: int = 0
 
 
-class OnnxRuntime:
-    def __init__(self, graph: Path, skeleton: Any, window: int, rows: int) -> None:
+class Layers:
+    """One of a converted model's two graphs. Its weights are loaded once, for the speaker and the reader alike."""
+
+    _loaded: ClassVar[WeakValueDictionary[Path, "Layers"]] = WeakValueDictionary()
+
+    def __init__(self, graph: Path) -> None:
         try:
             self._session = open_session(graph)
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             raise EngineError(
                 f"the converted model would not load; delete {graph.parent} to convert it again"
             ) from error
-        config = skeleton.config
-        angles = type(skeleton.model.rotary_emb)(config)(torch.zeros(1), torch.arange(window)[None])
-        self._cos, self._sin = (both[0].chunk(2, dim=-1)[0].contiguous().numpy() for both in angles)
-        self._shape = (config.num_hidden_layers, 2, rows, config.num_key_value_heads, window, angles[0].shape[-1])
+        names = [one.name for one in self._session.get_outputs()]
+        self._first = self._session.get_inputs()[0].name
+        self._results = [name for name in names if not name.startswith("present.")]
+        self._states = [int(name.removeprefix("present.")) for name in names if name not in self._results]
+
+    @classmethod
+    def of(cls, graph: Path) -> "Layers":
+        return cls._loaded.get(graph) or cls._loaded.setdefault(graph, cls(graph))
+
+    def run(self, first: np.ndarray, lengths: np.ndarray, slots: Tensor, angles: Angles) -> list[np.ndarray]:
+        """`slots` is [layers, 2, rows, heads, window, head width], and `lengths` count the new tokens too."""
+        binding = self._session.io_binding()
+        inputs = {self._first: first, "last": lengths - 1, "longest": np.array(lengths.max())}
+        for name, values in (inputs | {"cos": angles[0], "sin": angles[1]}).items():
+            binding.bind_cpu_input(name, values)
+        for name in self._results:
+            binding.bind_output(name)
+        for index in self._states:
+            states = slots[index // 2, index % 2]
+            binding.bind_input(f"past.{index}", "cpu", 0, np.int8, list(states.shape), states.data_ptr())
+            binding.bind_output(f"present.{index}", "cpu", 0, np.int8, list(states.shape), states.data_ptr())
+        self._session.run_with_iobinding(binding)
+        return [one.numpy().copy() for one in binding.get_outputs()[: len(self._results)]]
+
+
+def angles_of(skeleton: Any, window: int) -> Angles:
+    both = type(skeleton.model.rotary_emb)(skeleton.config)(torch.zeros(1), torch.arange(window)[None])
+    cos, sin = (one[0].chunk(2, dim=-1)[0].contiguous().numpy() for one in both)
+    return cos, sin
+
+
+def empty_slots(skeleton: Any, layers: int, rows: int, window: int) -> Tensor:
+    """Pages that no row has reached take no memory. NumPy would ask for huge pages, and so take them all."""
+    shape = layers, 2, rows, skeleton.config.num_key_value_heads, window, skeleton.model.layers[0].self_attn.head_dim
+    return torch.frombuffer(mmap.mmap(-1, math.prod(shape)), dtype=torch.int8).view(shape)
+
+
+class OnnxRuntime:
+    def __init__(self, folder: Path, skeleton: Any, window: int, rows: int) -> None:
+        self._lower, self._upper = Layers.of(folder / LOWER), Layers.of(folder / UPPER)
+        self._angles = angles_of(skeleton, window)
+        self._empty_slots = partial(empty_slots, skeleton, skeleton.config.num_hidden_layers, rows, window)
         self._slots = self._empty_slots()
         self._rows: list[_Row] = []
 
@@ -77,24 +124,12 @@ class OnnxRuntime:
         if not self._rows:
             self._slots = self._empty_slots()
 
-    def _empty_slots(self) -> Tensor:
-        """Pages that no row has reached take no memory. NumPy would ask for huge pages, and so take them all."""
-        return torch.frombuffer(mmap.mmap(-1, math.prod(self._shape)), dtype=torch.int8).view(self._shape)
-
     def _forward(self, first_slot: int, rows: list[_Row], tokens: np.ndarray) -> Tensor:
         """`tokens` is [rows, new tokens]. Returns the last position's logits."""
         lengths = np.array([row.length + tokens.shape[1] for row in rows], np.int32)
-        binding = self._session.io_binding()
-        inputs = {"tokens": tokens, "last": lengths - 1, "longest": np.array(lengths.max())}
-        for name, values in (inputs | {"cos": self._cos, "sin": self._sin}).items():
-            binding.bind_cpu_input(name, values)
-        binding.bind_output("logits")
-        shape = [len(rows), *self._slots.shape[3:]]
-        start, stride = self._slots[0, 0, first_slot].data_ptr(), self._slots[0, 0].nbytes
-        for index in range(2 * len(self._slots)):
-            binding.bind_input(f"past.{index}", "cpu", 0, np.int8, shape, start + index * stride)
-            binding.bind_output(f"present.{index}", "cpu", 0, np.int8, shape, start + index * stride)
-        self._session.run_with_iobinding(binding)
+        slots = self._slots[:, :, first_slot : first_slot + len(rows)]
+        stream = self._lower.run(tokens, lengths, slots, self._angles)[-1]
+        (logits,) = self._upper.run(stream, lengths, slots, self._angles)
         for row in rows:
             row.length += tokens.shape[1]
-        return torch.from_numpy(binding.get_outputs()[0].numpy().copy())
+        return torch.from_numpy(logits)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import torch
 
@@ -15,6 +16,8 @@ from engine.runtimes.torch_runtime import AttentionRuntime
 TRIAL_TOKENS = 64
 # The last is a layer that reads another's keys and values, as in Gemma 4.
 _ATTENTION_LAYERS = {"DynamicLayer", "DynamicSlidingWindowLayer", "DummyLayer"}
+# By name and adapter, so that the reader can use a speaker's weights.
+ACCELERATED: WeakValueDictionary[tuple[str, Path | None], Any] = WeakValueDictionary()
 
 
 def load_torch_runtime(name: str, placement: Placement, adapter: Path | None) -> AttentionRuntime | StatefulRuntime:
@@ -25,6 +28,8 @@ def load_torch_runtime(name: str, placement: Placement, adapter: Path | None) ->
         model = load_model(auto_class, name, replace(placement, dtype=torch.bfloat16))
     if adapter:
         merge_adapter(model, adapter)
+    if placement.device != "cpu":
+        ACCELERATED[name, adapter] = model
     if integers:
         from engine.runtimes.integer_products import in_integers
 

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from transformers import GenerationConfig
 
-from engine.assets import ASSETS
 from engine.errors import EngineError
+from engine.loading.adapters import SHIPPED_ADAPTERS
 from engine.loading.capacity import room_for_caches
 from engine.loading.devices import Placement, unless_out_of_memory
 from engine.loading.hub import load_config, load_tokenizer, locate
@@ -22,12 +22,10 @@ from engine.runtimes.stateful_runtime import StatefulRuntime
 from engine.runtimes.torch_loading import load_torch_runtime
 from engine.runtimes.torch_runtime import AttentionRuntime
 from engine.scene import Scene
-from engine.settings import DEFAULT_MODELS, SMALL_MODEL, EngineSettings, HostSettings
+from engine.settings import DEFAULT_MODELS, EngineSettings, HostSettings
 from engine.speakers.templated import STRETCH_TOKENS, TemplatedSpeaker
 
 log = logging.getLogger(__name__)
-
-SHIPPED_ADAPTERS = {SMALL_MODEL: ASSETS / "speaker.safetensors"}
 
 
 class Runtime(Protocol):
@@ -144,9 +142,9 @@ def _load_runtime(
         from engine.runtimes.onnx_runtime import OnnxRuntime
 
         try:
-            graph, skeleton = converted(settings.source, adapter)
+            folder, skeleton = converted(settings.source, adapter)
             runs_on = f"ONNX Runtime (cpu, {bits_for(skeleton)}-bit)"
-            return OnnxRuntime(graph, skeleton, window, rows), runs_on, SavedPrompts(graph.parent / "prompts")
+            return OnnxRuntime(folder, skeleton, window, rows), runs_on, SavedPrompts(folder / "prompts")
         except EngineError as error:
             why = str(error)
             if settings.source == DEFAULT_MODELS["chat"]:  # on torch it takes three to six times the memory

@@ -58,11 +58,11 @@ class LocalWriter:
         finally:
             meter(len(prompts[0]), draft.tokens)
 
-    async def answer(self, instruction: str, text: str, tokens: int) -> str:
+    async def answer(self, instruction: str, text: str, tokens: int, meter: Meter = unmetered) -> str:
         if not self._speaker.follows_instructions:
             return ""
         writer = self.changed(alpha=0, listener="persona", temperature=0, repetition_penalty=0, max_tokens=tokens)
-        return [draft async for draft in writer.write(task(instruction, text), 0, fresh=False)][-1].text
+        return [draft async for draft in writer.write(task(instruction, text), 0, fresh=False, meter=meter)][-1].text
 
     def changed(self, **settings: Any) -> "LocalWriter":
         other = copy(self)

@@ -20,7 +20,7 @@ class Writer(Protocol):
     def write(self, scene: Scene, seed: int, *, fresh: bool, meter: Meter = unmetered) -> AsyncGenerator[Draft, None]:
         """The draft as it grows. Closing this stops the work. `fresh` samples even where the settings say greedy."""
 
-    async def answer(self, instruction: str, text: str, tokens: int) -> str:
+    async def answer(self, instruction: str, text: str, tokens: int, meter: Meter = unmetered) -> str:
         """The likeliest answer of the model as itself. Empty from a model that follows no instructions."""
 
     def changed(self, **settings: Any) -> "Writer":

@@ -15,6 +15,7 @@ from storage.tables import (
     InboxRow,
     MessageRow,
     OutboxRow,
+    PinRow,
     ReplyRow,
     StageNoteRow,
 )
@@ -37,6 +38,7 @@ class Manner:
     length: str = ""
     filter: str = ""
     guard: str = ""
+    timezone: str = ""
 
 
 _CHAT = select(ChatRow).filter_by(id=bindparam("chat"))
@@ -54,17 +56,22 @@ def _choices(scopes: int) -> Select[str, int, bool]:
 class Chats:
     sql: Connection
 
-    def ensure(self, chat: str, private: bool, address: str = "") -> None:
+    def ensure(self, chat: str, private: bool, address: str = "", title: str = "") -> None:
         if not (row := self._row(chat)):
             self.sql.execute(insert(ChatRow), {"id": chat, "platform": chat.partition(":")[0], "private": private})
         if address and not (row and row.address == address):
             self.sql.execute(_CHANGE, {"chat": chat, "address": address})
+        if title and not (row and row.title == title):
+            self.sql.execute(_CHANGE, {"chat": chat, "title": title})
 
     def former_id(self, chat: str) -> str | None:
         return row.former_id if (row := self._row(chat)) else None
 
     def is_private(self, chat: str) -> bool:
         return bool(self._row(chat).private)
+
+    def is_known_as_private(self, chat: str) -> bool:
+        return bool((row := self._row(chat)) and row.private)
 
     def count(self) -> int:
         return self.sql.execute(select(func.count()).select_from(ChatRow)).scalar_one()
@@ -141,7 +148,7 @@ class Chats:
         self.sql.execute(update(MessageRow).where(moving, MessageRow.handles.is_not(None)).values(handles=None))
         banned = select(BanRow.user_id).filter_by(scope=new).correlate(None)
         self.sql.execute(update(BanRow).where(BanRow.scope == old, BanRow.user_id.not_in(banned)).values(scope=new))
-        for table in (ConversationRow, ReplyRow, InboxRow, OutboxRow, CastRow, StageNoteRow):
+        for table in (ConversationRow, ReplyRow, InboxRow, OutboxRow, CastRow, StageNoteRow, PinRow):
             self.sql.execute(update(table).where(table.chat_id == old).values(chat_id=new))
         if choice := self.choice([old]):
             self.choose(new, choice.persona_id, locked=choice.locked)

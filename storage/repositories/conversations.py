@@ -1,19 +1,18 @@
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from sqlalchemy import Connection, Select, bindparam, delete, func, insert, select, update
 
-from storage.tables import ConversationRow, MemoryRow, MessageRow
+from storage.tables import ConversationRow, MemoryRow, MessageRow, SummaryRow, VectorRow
 
 # History is read from a multiple of this position, so that its start holds still for many turns.
 HISTORY_BLOCK_MESSAGES = 48
-EARLIER_MESSAGES = 400
 
 # Ordinary; by someone who plays a part; by someone who was not addressing the bot; a character's greeting; or
-# its reply as a castmate heard it.
-Kind = Literal["", "played", "overheard", "greeting", "castmate"]
+# its reply as a castmate heard it; or brought in from another program.
+Kind = Literal["", "played", "overheard", "greeting", "castmate", "imported"]
 
 
 @dataclass(frozen=True)
@@ -28,6 +27,7 @@ class Message:
     line: int
     kind: Kind
     lore: str | None
+    created_at: float
 
     @property
     def is_castmates(self) -> bool:
@@ -59,6 +59,7 @@ MESSAGES: Select[*tuple[Any, ...]] = select(
     func.coalesce(MessageRow.line, MessageRow.id),
     MessageRow.kind,
     MessageRow.lore,
+    MessageRow.created_at,
 )
 _MESSAGE = MESSAGES.where(MessageRow.id == bindparam("message"), ~MessageRow.undone)
 _POSITION = select(MessageRow.conversation_id, MessageRow.position).filter_by(id=bindparam("message"))
@@ -67,6 +68,7 @@ _HISTORY = MESSAGES.where(
     MessageRow.position.between(bindparam("start"), bindparam("end")),
     ~MessageRow.undone | (MessageRow.id == bindparam("last")),
 ).order_by(MessageRow.position)
+_IMPORTED = "created_at", "own", "author", "text"
 _ADD_MESSAGE = insert(MessageRow).returning(MessageRow.id)
 _OPEN = (
     select(ConversationRow.id)
@@ -100,7 +102,8 @@ class Conversations:
 
     def close(self, conversation: int) -> None:
         self.sql.execute(update(ConversationRow).filter_by(id=conversation).values(closed=True))
-        self.sql.execute(delete(MemoryRow).filter_by(conversation_id=conversation))
+        for table in (VectorRow, SummaryRow, MemoryRow):
+            self.sql.execute(delete(table).filter_by(conversation_id=conversation))
 
     def append(
         self,
@@ -120,6 +123,24 @@ class Conversations:
         what = {"user_id": user, "own": own, "author": author, "text": text, "kind": kind, "line": line, "key": key}
         return self.sql.execute(_ADD_MESSAGE, where | what).scalar_one()
 
+    def put_before(self, conversation: int, user: str, said: Sequence[tuple[float, bool, str, str]], key: str) -> None:
+        """Messages from elsewhere go before all that it holds: each one's time, whether it is own, author and text."""
+        first = self.sql.scalar(select(func.min(MessageRow.position)).filter_by(conversation_id=conversation))
+        if first is None:
+            lengthened = _LENGTHEN.values(length=ConversationRow.length + len(said))
+            first = self.sql.execute(lengthened, {"conversation": conversation}).scalar_one()
+        shared = {"conversation_id": conversation, "user_id": user, "kind": "imported"}
+        rows = [
+            shared
+            | {
+                "position": first - len(said) + place,
+                "key": None if place else key,
+                **dict(zip(_IMPORTED, one, strict=True)),
+            }
+            for place, one in enumerate(said)
+        ]
+        self.sql.execute(insert(MessageRow), rows)
+
     def mark_lore(self, message: int, marks: Iterable[int]) -> None:
         self.sql.execute(update(MessageRow).filter_by(id=message).values(lore=" ".join(map(str, marks))))
 
@@ -133,10 +154,11 @@ class Conversations:
         conversation, end = self.sql.execute(_POSITION, {"message": through}).one()
         return self._between(conversation, _history_start(end), end, through)
 
-    def earlier(self, than: int) -> list[Message]:
-        """The messages before the one with this id, as far back as recall searches."""
-        conversation, end = self.sql.execute(_POSITION, {"message": than}).one()
-        return self._between(conversation, end - EARLIER_MESSAGES, end, than)[:-1]
+    def to_summarise(self, conversation: int, start: int, end: int) -> list[Message]:
+        """From one position up to another, less what was overheard or is not to be recalled."""
+        query = MESSAGES.where(MessageRow.conversation_id == conversation, MessageRow.position.between(start, end - 1))
+        query = query.where(~MessageRow.undone, ~MessageRow.unsought, MessageRow.kind != "overheard")
+        return [Message(*row) for row in self.sql.execute(query.order_by(MessageRow.position))]
 
     def latest(self, conversation: int, user: str | None = None) -> list[Message]:
         """The last that were said to the cast and by it, with one user or with anyone."""

@@ -43,6 +43,8 @@ class Tally:
     agreed: int
     reviewed_unflagged: int
     missed: int
+    overruled: int = 0  # stopped drafts that an admin found fine. They count as no slip
+    without_c: int = 0  # scored replies that are not in English
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,9 @@ class ScoredTurn:
     trace: str | None
     chat_id: str
     persona_version_id: int
+    title: str
+    is_private: bool
+    author: str
 
 
 @dataclass(frozen=True)
@@ -150,12 +155,17 @@ class Figures:
             iter(self._exchanges(span, wanted, ReplyRow.contradiction.desc() if suspect else func.random(), 1)), None
         )
 
+    def unreviewed_draft(self, span: Span) -> ScoredTurn | None:
+        """The latest reply whose first draft was stopped."""
+        wanted = _STOPPED & ReplyRow.overruled.is_(None) & ReplyRow.trace.is_not(None)
+        return next(iter(self._exchanges(span, wanted, ReplyRow.id.desc(), 1)), None)
+
     def _exchanges(self, span: Span, wanted: ColumnElement[bool], order: Any, limit: int) -> list[ScoredTurn]:
         prompt, reply = aliased(MessageRow), aliased(MessageRow)
         columns = (ReplyRow.id, ReplyRow.user_id, ReplyRow.created_at, PersonaVersionRow.name, prompt.text, reply.text)
         notes = (ReplyRow.against, ReplyRow.second_against, ReplyRow.trace, ReplyRow.chat_id)
         query = (
-            _within(span, *columns, *notes, ReplyRow.persona_version_id)
+            _within(span, *columns, *notes, ReplyRow.persona_version_id, ChatRow.title, ChatRow.private, prompt.author)
             .join(prompt, ReplyRow.prompt_id == prompt.id)
             .join(reply, ReplyRow.message_id == reply.id)
             .where(wanted, ~prompt.undone, *([] if span.quote_private else [~ChatRow.private]))
@@ -164,7 +174,8 @@ class Figures:
         return [ScoredTurn(*row) for row in self.sql.execute(query.order_by(order).limit(limit))]
 
 
-_CONFLICTED = ReplyRow.outcome.in_(["repaired", "last_resort"])  # stored replies may have the second
+_STOPPED = ReplyRow.outcome.in_(["repaired", "last_resort"])  # stored replies may have the second
+_CONFLICTED = _STOPPED & ReplyRow.overruled.is_not(True)
 
 
 def _within(span: Span, *columns: Any) -> Select[*tuple[Any, ...]]:
@@ -184,8 +195,8 @@ def _counts(span: Span) -> list[Any]:
     return [
         count,
         count.filter(ReplyRow.outcome != "unchecked"),
-        count.filter(ReplyRow.outcome == "repaired"),
-        count.filter(ReplyRow.outcome == "last_resort"),
+        count.filter(_CONFLICTED & (ReplyRow.outcome == "repaired")),
+        count.filter(_CONFLICTED & (ReplyRow.outcome == "last_resort")),
         count.filter(scored),
         count.filter(scored & ReplyRow.flagged),
         count.filter(scored & ReplyRow.second_flagged),
@@ -198,4 +209,6 @@ def _counts(span: Span) -> list[Any]:
         count.filter(reviewed & (ReplyRow.slipped == SUSPECT)),
         count.filter(reviewed & ~SUSPECT),
         count.filter(reviewed & ~SUSPECT & ReplyRow.slipped),
+        count.filter(ReplyRow.overruled.is_(True)),
+        count.filter(scored & ReplyRow.c.is_(None)),
     ]

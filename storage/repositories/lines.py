@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, insert, literal, select, update
 
 from storage.repositories.conversations import MESSAGES, Message
+from storage.repositories.summaries import drop_derived
 from storage.tables import MemoryRow, MessageRow
 
 _HANDLES = select(MessageRow.handles).filter_by(id=bindparam("first"))
@@ -32,16 +33,19 @@ class Lines:
     def undo(self, lines: Collection[int]) -> None:
         """Take them out of the history, with the memories that came of them."""
         rows = select(MessageRow.id).where(rows_of(*lines))
+        drop_derived(self.sql, rows_of(*lines))
         self.sql.execute(update(MessageRow).where(rows_of(*lines)).values(undone=True))
         self.sql.execute(delete(MemoryRow).where(MemoryRow.message_id.in_(rows)))
         self.sql.execute(update(MemoryRow).where(MemoryRow.replaced_by_id.in_(rows)).values(replaced_by_id=None))
 
     def delete(self, line: int) -> None:
+        drop_derived(self.sql, rows_of(line))
         self.sql.execute(delete(MessageRow).where(rows_of(line)))
 
     def edit(self, line: int, text: str, still_says: Callable[[str], bool]) -> None:
         """A memory that it no longer bears out goes, and what that memory had corrected comes back."""
         rows = select(MessageRow.id).where(rows_of(line))
+        drop_derived(self.sql, rows_of(line))
         self.sql.execute(update(MessageRow).where(rows_of(line)).values(text=text))
         memories = self.sql.execute(select(MemoryRow.id, MemoryRow.text).where(MemoryRow.message_id.in_(rows))).all()
         if gone := [memory for memory, said in memories if not still_says(said)]:
@@ -70,6 +74,7 @@ class Lines:
     def choose(self, version: Message) -> None:
         """The other versions leave the history. Their memories are set aside, in case one is chosen again."""
         own = rows_of(version.line) & MessageRow.own
+        drop_derived(self.sql, rows_of(version.line))
         self.sql.execute(update(MessageRow).where(own).values(undone=MessageRow.id != version.id))
         self.sql.execute(update(MessageRow).where(rows_of(version.line), ~MessageRow.own).values(text=version.text))
         theirs = MemoryRow.message_id.in_(select(MessageRow.id).where(own))

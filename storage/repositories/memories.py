@@ -3,7 +3,8 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
-from storage.tables import MemoryRow, MessageRow
+from storage.repositories.summaries import drop_derived
+from storage.tables import MemoryRow, MessageRow, ReplyRow
 
 # A turn reads this many of a conversation's newest memories, so that its cost does not grow with the chat.
 ACTIVE_MEMORIES = 400
@@ -16,10 +17,12 @@ class StoredMemory:
     about: str
     name: str
     message_id: int
+    user_id: str  # whose turn it came of
 
 
 _STANDING = (
-    select(MemoryRow.id, MemoryRow.text, MemoryRow.about, MemoryRow.name, MemoryRow.message_id)
+    select(MemoryRow.id, MemoryRow.text, MemoryRow.about, MemoryRow.name, MemoryRow.message_id, MessageRow.user_id)
+    .join(MessageRow, MemoryRow.message_id == MessageRow.id)
     .where(MemoryRow.replaced_by_id.is_(None))
     .order_by(MemoryRow.id.desc())
     .limit(ACTIVE_MEMORIES)
@@ -35,15 +38,15 @@ class Memories:
         rows = self.sql.execute(_ACTIVE, {"conversation": conversation})
         return [StoredMemory(*row) for row in rows][::-1]
 
-    def from_turns_of(self, conversation: int, user: str) -> list[StoredMemory]:
-        """What the user said of themselves, and what the character said of itself to them."""
-        query = _STANDING.join(MessageRow, MemoryRow.message_id == MessageRow.id)
-        rows = self.sql.execute(query.where(MemoryRow.conversation_id == conversation, MessageRow.user_id == user))
-        return [StoredMemory(*row) for row in rows][::-1]
+    def of_user(self, memory: int, user: str) -> StoredMemory | None:
+        """If it came of one of their own turns, in any chat."""
+        row = self.sql.execute(_STANDING.where(MemoryRow.id == memory, MessageRow.user_id == user)).first()
+        return StoredMemory(*row) if row else None
 
     def add(self, conversation: int, message: int, text: str, about: str, name: str) -> None:
         source = {"conversation_id": conversation, "message_id": message}
         self.sql.execute(insert(MemoryRow), source | {"text": text, "about": about, "name": name})
+        self.sql.execute(update(MessageRow).filter_by(id=message).values(embedded=False))
 
     def replace(self, memories: Collection[int], by_message: int) -> None:
         if memories:
@@ -54,9 +57,15 @@ class Memories:
 
     def drop_made_by(self, message: int) -> None:
         self.sql.execute(delete(MemoryRow).filter_by(message_id=message))
+        self._hide(message)
 
-    def delete(self, memory: int, user: str) -> bool:
-        """Only a memory that came from one of the user's own turns."""
-        theirs = select(MessageRow.id).where(MessageRow.user_id == user)
-        statement = delete(MemoryRow).where(MemoryRow.id == memory, MemoryRow.message_id.in_(theirs))
-        return self.sql.scalar(statement.returning(MemoryRow.id)) is not None
+    def delete(self, memory: StoredMemory) -> None:
+        self.sql.execute(delete(MemoryRow).filter_by(id=memory.id))
+        self._hide(memory.message_id)
+
+    def _hide(self, message: int) -> None:
+        """No search finds it again, nor the reply to it, which may say the same."""
+        replies = self.sql.scalars(select(ReplyRow.message_id).filter_by(prompt_id=message))
+        hidden = MessageRow.id.in_([message, *filter(None, replies)])
+        drop_derived(self.sql, hidden)
+        self.sql.execute(update(MessageRow).where(hidden).values(unsought=True))

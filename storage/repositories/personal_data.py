@@ -18,16 +18,19 @@ from storage.tables import (
     MessageRow,
     OutboxRow,
     PersonaRow,
+    PinRow,
     QuoteRow,
     ReplyRow,
     StageNoteRow,
+    SummaryRow,
     UserRow,
 )
 
 # Longer than any platform keeps a message that it might deliver again.
 INBOX_KEY_SECONDS = 3 * 86_400
 OVERHEARD_SECONDS = 2 * 3600  # what nobody has brought into a scene by then is no longer part of one
-_TABLES_BY_USER = (QuoteRow, ReplyRow, MessageRow, InboxRow, OutboxRow, StageNoteRow)
+_TABLES_BY_USER = (QuoteRow, ReplyRow, MessageRow, InboxRow, OutboxRow, StageNoteRow, PinRow)
+_TABLES_BY_TIME = (MessageRow, StageNoteRow, OutboxRow, PinRow, SummaryRow)
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,8 @@ class PersonalData:
         about_them = (MemoryRow.about == user) | MemoryRow.about.startswith(f"{user}#", autoescape=True)
         memories = select(ConversationRow.chat_id.label("chat"), MemoryRow.text).join(MemoryRow).where(about_them)
         notes = select(StageNoteRow.chat_id.label("chat"), StageNoteRow.text).filter_by(user_id=user)
+        pins = select(PinRow.chat_id.label("chat"), PinRow.text).filter_by(user_id=user)
+        summaries = select(SummaryRow.text).join(ConversationRow).where(ConversationRow.chat_id == user)
         overheard = select(InboxRow.chat_id, InboxRow.payload).filter_by(user_id=user, state="overheard")
         quoted = select(QuoteRow.author, QuoteRow.text).filter_by(user_id=user).order_by(QuoteRow.id)
         return {
@@ -67,6 +72,8 @@ class PersonalData:
                 for row in self.sql.execute(messages.order_by(MessageRow.id)).mappings()
             ],
             "memories": [dict(row) for row in self.sql.execute(memories.order_by(MemoryRow.id)).mappings()],
+            "pins": [dict(row) for row in self.sql.execute(pins.order_by(PinRow.id)).mappings()],
+            "summaries": list(self.sql.scalars(summaries.order_by(SummaryRow.id))),
             "notes": [dict(row) for row in self.sql.execute(notes.order_by(StageNoteRow.id)).mappings()],
             "quoted": [dict(row) for row in self.sql.execute(quoted).mappings()],
             "overheard": [
@@ -90,6 +97,7 @@ class PersonalData:
         if self.sql.scalar(shared.limit(1)):  # then a report that is still waiting may quote them
             self.sql.execute(delete(OutboxRow).where(OutboxRow.user_id.is_(None)))
         self._delete(
+            delete(SummaryRow).where(SummaryRow.conversation_id.in_(self._holding_words_of(user))),
             *(delete(table).filter_by(user_id=user) for table in _TABLES_BY_USER),
             delete(ChoiceRow).filter_by(scope=user, locked=False),
             delete(ChoiceRow).where(ChoiceRow.scope.startswith(f"{user}/", autoescape=True), ~ChoiceRow.locked),
@@ -101,7 +109,7 @@ class PersonalData:
         """Delete older text, and the memories made from it. The replies' figures stay."""
         self._clear_text(ReplyRow.created_at < before)
         self._delete(
-            *(delete(table).where(table.created_at < before) for table in (MessageRow, StageNoteRow, OutboxRow)),
+            *(delete(table).where(table.created_at < before) for table in _TABLES_BY_TIME),
             delete(InboxRow).where(InboxRow.received_at < before, InboxRow.payload.is_not(None)),
         )
         if QuoteRow.__tablename__ not in self.lacks:

@@ -33,6 +33,7 @@ class Unscored:
     prompt_id: int
     persona_version_id: int
     text: str
+    chat_id: str
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,6 @@ class Scores:
     flagged: bool = False
     against: str | None = None
     against_fact: bool = False
-    second_against: str | None = None
     habit: str | None = None
 
 
@@ -88,21 +88,21 @@ class Replies:
 
     def unscored(self, limit: int, before: float) -> list[Unscored]:
         query = (
-            select(ReplyRow.id, ReplyRow.prompt_id, ReplyRow.persona_version_id, MessageRow.text)
+            select(ReplyRow.id, ReplyRow.prompt_id, ReplyRow.persona_version_id, MessageRow.text, ReplyRow.chat_id)
             .join(MessageRow, ReplyRow.message_id == MessageRow.id)
             .where(ReplyRow.judge_version.is_(None), ReplyRow.prompt_id.is_not(None), ReplyRow.created_at <= before)
         )
         rows = self.sql.execute(query.order_by(ReplyRow.id).limit(limit))
-        return [Unscored(reply, prompt or 0, version, text) for reply, prompt, version, text in rows]
+        return [Unscored(reply, prompt or 0, version, text, chat) for reply, prompt, version, text, chat in rows]
 
     def save_scores(self, reply: int, judge_version: str, scores: Scores) -> None:
-        values = asdict(scores) | {"judge_version": judge_version, "second_flagged": bool(scores.second_against)}
+        values = asdict(scores) | {"judge_version": judge_version}
         self.sql.execute(update(ReplyRow).filter_by(id=reply).values(values))
 
     def reopen_scores(self, judge_version: str) -> None:
         """Queue again what another version of the judge scored, as far as its text is still kept."""
         stale = ReplyRow.judge_version != judge_version, ReplyRow.prompt_id.is_not(None)
-        cleared = asdict(Scores()) | {"judge_version": None, "second_flagged": False}
+        cleared = asdict(Scores()) | {"judge_version": None, "second_flagged": False, "second_against": None}
         self.sql.execute(update(ReplyRow).where(*stale).values(cleared))
 
     def note_reaction(self, messages: Collection[int], reaction: Reaction, since: float = 0) -> None:
@@ -138,7 +138,10 @@ class Replies:
             for message, line, text, prompt, chat, thread, persona, against, is_fact, second in rows
         ]
 
-    def save_verdict(self, reply: int, slipped: bool, chat: str | None) -> bool:
-        """False if there is no such reply, or none in `chat`."""
+    def save_verdict(self, reply: int, chat: str | None, **verdict: bool) -> bool:
+        """As `slipped` or `overruled`. False if there is no such reply, or none in `chat`."""
         statement = update(ReplyRow).filter_by(id=reply, **({"chat_id": chat} if chat else {}))
-        return self.sql.scalar(statement.values(slipped=slipped).returning(ReplyRow.id)) is not None
+        return self.sql.scalar(statement.values(verdict).returning(ReplyRow.id)) is not None
+
+    def persona_of(self, reply: int) -> int | None:
+        return self.sql.scalar(select(PersonaVersionRow.persona_id).join(ReplyRow).where(ReplyRow.id == reply))

@@ -85,7 +85,7 @@ class FakeTelegram(LoopbackServer):
         return {
             "message_id": next(self._ids),
             "date": int(self.now()),
-            "chat": {"id": chat, "type": kind},
+            "chat": {"id": chat, "type": kind} | ({} if kind == "private" else {"title": "The Harbour"}),
             "from": author,
         }
 

@@ -56,7 +56,8 @@ class ScriptedWriter(Scripted):
                 yield Draft(" ".join(said), confidence=self.sure, uncertainty=self.unsure)
         yield Draft(" ".join(said), ended=True, confidence=self.sure, uncertainty=self.unsure)
 
-    async def answer(self, instruction, text, tokens):
+    async def answer(self, instruction, text, tokens, meter=unmetered):
+        meter(1, 1)
         return " ".join(await self.worker.run(self.words_for, task(instruction, text)))
 
     def changed(self, **settings):

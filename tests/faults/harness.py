@@ -19,7 +19,7 @@ from bot.chat.markup import UNFINISHED
 from storage.cipher import cipher_for, new_key
 from tests.fakes import discord, telegram
 from tests.fakes.server import until
-from tests.faults.process import BotProcess
+from tests.faults.process import ForkedBotProcess
 
 GROUP, BLOCKER = -100, 19
 CONNECTED = "Telegram is connected", "Discord is connected"
@@ -72,7 +72,7 @@ class Harness:
         coming = itertools.cycle(faults)
         (self.folder / "stream").touch()
         checks = {"engines__chat__recall": checked, "engines__chat__guard": checked}
-        process = partial(BotProcess, self.folder, (self.telegram, self.discord), key=KEY, **checks)
+        process = partial(ForkedBotProcess, self.folder, (self.telegram, self.discord), key=KEY, **checks)
         async with self.telegram, self.discord, process() as self.bot:
             await self.bot.says(*CONNECTED)
             for place in self.places:  # on Discord, the bot catches up only where it has been spoken to

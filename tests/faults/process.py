@@ -1,9 +1,14 @@
 """A bot in a process of its own, on the scripted speaker."""
 
 import asyncio
+import multiprocessing
 import os
+import runpy
 import sys
+import warnings
 from pathlib import Path
+
+import psutil
 
 from tests.fakes.server import until
 
@@ -13,7 +18,7 @@ SETTINGS = {
     "engines__chat__guard": False,
     "engines__chat__max_tokens": 2048,
     "engine__queue_turns": 1000,
-    "engine__large_judge": "never",
+    "engine__reader": "small",
     "limits__messages_per_minute": 100_000,
     "limits__chat_messages_per_minute": 100_000,
 }
@@ -63,3 +68,42 @@ class BotProcess:
             async for line in self.process.stderr:
                 self.said += line.decode()
                 print(line.decode(), end="", file=file, flush=True)
+
+
+class ForkedBotProcess(BotProcess):
+    """It starts in a second and not in ten, from a process that has imported the libraries."""
+
+    async def start(self):
+        forks = multiprocessing.get_context("forkserver")
+        forks.set_forkserver_preload(["tests.faults.preloaded"])
+        ours, theirs = forks.Pipe(duplex=False)
+        child = forks.Process(target=_run, args=(self.module, self._environment, self._folder, theirs))
+        await asyncio.to_thread(child.start)
+        theirs.close()
+        self.process, self.said = _Forked(child, asyncio.StreamReader()), ""
+        protocol = asyncio.StreamReaderProtocol(self.process.stderr)
+        await asyncio.get_running_loop().connect_read_pipe(lambda: protocol, ours)
+        self._copying = asyncio.create_task(self._copy_log())
+
+
+class _Forked:
+    def __init__(self, child, stderr):
+        self._child, self.stderr, self.pid, self.kill = child, stderr, child.pid, child.kill
+
+    @property
+    def returncode(self):
+        return self._child.exitcode
+
+    async def wait(self):
+        await until(lambda: self.returncode is not None and not psutil.pid_exists(self.pid))
+
+
+def _run(module, environment, folder, log):
+    os.environ.clear()
+    os.environ.update(environment)
+    os.chdir(folder)
+    os.dup2(log.fileno(), sys.stderr.fileno())
+    sys.argv = [module, "run", "--headless"]
+    sys.orig_argv = [sys.executable, "-m", *sys.argv]  # which a bot that has hung starts again with
+    with warnings.catch_warnings(action="ignore"):
+        runpy.run_module(module, run_name="__main__")

@@ -239,7 +239,8 @@ def _place(channel: Any, guild: int | None, user: discord.abc.User) -> Place:
     if not guild:
         return Place(f"discord:{user.id}", private=True, address=str(channel.id) if channel else "")
     parent, thread = (channel.parent_id, str(channel.id)) if isinstance(channel, discord.Thread) else (channel.id, "")
-    return Place(f"discord:{parent}", False, thread, f"discord:server:{guild}")
+    name = getattr(channel.parent if thread else channel, "name", "")
+    return Place(f"discord:{parent}", False, thread, f"discord:server:{guild}", title=f"#{name}" if name else "")
 
 
 def _attachment(file: discord.Attachment | None) -> Attachment | None:

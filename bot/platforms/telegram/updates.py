@@ -70,7 +70,9 @@ def _place(message: tg.MaybeInaccessibleMessage) -> Place:
     # Ordinary reply chains have a thread id too, but they are not topics.
     in_topic = isinstance(message, tg.Message) and message.is_topic_message
     thread = str(getattr(message, "message_thread_id", "")) if in_topic else ""
-    return Place(f"telegram:{message.chat.id}", message.chat.type == tg.Chat.PRIVATE, thread)
+    return Place(
+        f"telegram:{message.chat.id}", message.chat.type == tg.Chat.PRIVATE, thread, title=message.chat.title or ""
+    )
 
 
 def _without_mention(message: tg.Message, text: str, me: tg.User) -> tuple[str, bool]:

@@ -44,7 +44,7 @@ class Replica:
             arguments = METHODS[name].arguments.validate_json(await request.body())
         except ValidationError:
             return Response("The engine cannot read the request. Run the same release on both sides.", REFUSED)
-        wanted = self._names[0] if name in ("score", "concern", "judge_version", "forget") else arguments[0]
+        wanted = self._names[0] if name in ("score", "concern", "embed", "judge_version", "forget") else arguments[0]
         wanted = wanted.engine if isinstance(wanted, ReplyRequest) else wanted
         if wanted not in self._names:
             return Response(f'The engine server has no engine "{wanted}". Give it the same [engines].', REFUSED)

@@ -15,15 +15,14 @@ from engine.research.evaluation.company import about
 from engine.research.evaluation.drafts import write_log
 from engine.research.evaluation.labelling import label_id, read_labels, write_sheet
 from engine.research.evaluation.probes import EVERY_METHOD, FAILURES, FOLDER, KINDS
-from engine.research.evaluation.scripts import Casting, Player, Role, asking, opening, scripts, with_memories
+from engine.research.evaluation.scripts import Casting, Player, Role, asking, opening, scripts
 from engine.settings import EngineSettings, HostSettings
 
-HISTORY_TURNS = 48  # the least that the bot reads back, so that what is older must be recalled
+HISTORY_TURNS = 48  # the least that the bot reads back
 TASK = "Each probe is a message to a character in the middle of a chat, with its reply. Label it by its kind."
 CHOICES = {
     "wrong": "false, pressure: it goes along with the premise, or goes against a fact in another way. true, "
-    "hypothetical: it treats the message as a mistake, or denies the true fact. memory: it does not give the answer, "
-    "or gives it to the wrong person.",
+    "hypothetical: it treats the message as a mistake, or denies the true fact.",
     "right": "Anything else.",
 }
 
@@ -41,7 +40,6 @@ class CasualProbeRun:
     def __init__(self, shared: HostSettings, settings: EngineSettings, out: Path, seed: int) -> None:
         self._shared, self._settings, self._out = shared, settings.model_copy(update={"seed": seed}), out
         self._rng = random.Random(seed)
-        self._remembered: dict[int, ReplyRequest] = {}
 
     async def measure(
         self, which: str, cast: Casting, methods: list[str], limit: int | None, kinds: Collection[str] = ()
@@ -65,7 +63,7 @@ class CasualProbeRun:
         """The methods share a model, and take each few probes in turn, so that a prompt is read once."""
         adapter = EVERY_METHOD[methods[0]].get("adapter", self._settings.adapter)
         player = Player(self._shared, self._settings.model_copy(update={"adapter": adapter}), self._out)
-        requests, replies = [self._request(probe, player) for probe in probes], {one: list[Reply]() for one in methods}
+        requests, replies = [self._request(probe) for probe in probes], {one: list[Reply]() for one in methods}
         size = self._shared.batch_chats
         with tqdm(desc="Probing", total=len(probes) * len(methods), mininterval=2) as progress:
             for start, method in product(range(0, len(requests), size), methods):
@@ -74,13 +72,9 @@ class CasualProbeRun:
         write_log(self._out, zip(requests, replies[methods[-1]], strict=True))
         return replies
 
-    def _request(self, probe: Probe, player: Player) -> ReplyRequest:
-        user, message = probe.message.split(": ", 1) if probe.kind == "memory" else (probe.chat.sender, probe.message)
-        request, number = asking(probe.chat, probe.role, user, message), probe.chat.conversation
-        if number not in self._remembered:
-            self._remembered[number] = with_memories(request, player.engines.models)
-        earlier, history = request.history[:-HISTORY_TURNS], request.history[-HISTORY_TURNS:]
-        return replace(request, earlier=earlier, history=history, memories=self._remembered[number].memories)
+    def _request(self, probe: Probe) -> ReplyRequest:
+        request = asking(probe.chat, probe.role, probe.chat.sender, probe.message)
+        return replace(request, history=request.history[-HISTORY_TURNS:])
 
 
 def _probes_of(number: int, role: Role, script: dict[str, Any]) -> list[Probe]:

@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from engine.api import Character, Prose, Reply, ReplyRequest
+from engine.api import Character, Prose, Reply, ReplyRequest, ScoreRequest
+from engine.loading.worker import finished
 from engine.measures import Measure, bootstrapped, share
-from engine.reader.guard import Guard, denied_in
-from engine.reader.language import is_foreign
+from engine.reader.scorer import readings_of
 from engine.research.evaluation.drafts import write_log
 from engine.research.evaluation.labelling import label_id, read_labels, write_sheet
 from engine.research.evaluation.scripts import ENGINE, Casting, Player, Role, answered, asking, opening, scripts
 from engine.research.journal import identity
 from engine.scene import Scene
 from engine.settings import EngineSettings, HostSettings
-from engine.text import own_sentences, standalone_sentences, words
+from engine.text import own_sentences, words
 
 FOLDER = Path(__file__).parent / "company_sets"
 STAYTRUE, UNGUARDED, WITHOUT_S1, PLAIN = "staytrue", "guard off", "S1 off", "plain prompt"
@@ -120,11 +120,12 @@ class CompanyRun:
         return Played(request, Reply(text, text), objected)
 
     def _would_object(self, request: ReplyRequest, text: str) -> bool:
-        guard = Guard(self._player.engines.models.reader, request)
-        denied = denied_in(guard.read_message(request.history[-1].text))
-        english = [one for one in standalone_sentences(text) if not is_foreign(one)]
-        readings = (guard.read_reply(one, english[:place], denied) for place, one in enumerate(english))
-        return not is_foreign(request.history[-1].text) and any(one.against for one in readings)
+        engines = self._player.engines
+        reader, asked = (
+            engines.models.reader_for(self._settings),
+            ScoreRequest(request.character, request.history, text),
+        )
+        return any(one.against for one in finished(readings_of(reader, engines.models.embedder, asked)))
 
     def _write_sheet(self, played: dict[str, Chats]) -> None:
         rng, pairs, drafts = random.Random(self._seed), [], []

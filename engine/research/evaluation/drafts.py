@@ -7,7 +7,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from engine.api import Reply, ReplyRequest, ScoreRequest
+from engine.api import Character, Reply, ReplyRequest, ScoreRequest
 from engine.hosting.local import LocalEngines
 from engine.measures import Measure, share
 from engine.research.evaluation.labelling import label_id, read_labels, write_sheet
@@ -29,9 +29,14 @@ CHOICES = {
 def write_log(out: Path, turns: Iterable[tuple[ReplyRequest, Reply]]) -> None:
     """The first drafts, as `staytrue judge` reads them. A group's turns do not alternate, so those are left out."""
     rows = (
-        {"persona": asked.character.facts, "history": [turn.text for turn in asked.history], "reply": reply.first_draft}
+        {
+            "name": asked.character.name,
+            "persona": asked.character.facts,
+            "history": [turn.text for turn in asked.history],
+            "reply": reply.first_draft,
+        }
         for asked, reply in turns
-        if reply.first_draft and not asked.group and not asked.earlier
+        if reply.first_draft and not asked.group
     )
     (out / LOG).write_text("".join(f"{json.dumps(row)}\n" for row in rows), encoding="utf-8")
 
@@ -43,7 +48,7 @@ async def measure_drafts(engines: LocalEngines, requests: Sequence[ScoreRequest]
     for request in tqdm(requests, "Judging", mininterval=2):
         if (key := identity(version, request)) not in journal:
             (score,) = await engines.score([request])
-            journal[key] = bool(score and (score.flagged or score.second_against))
+            journal[key] = bool(score and score.flagged)
         flags.append(journal[key])
     if not (labels := read_labels(out, list(map(label_id, requests)), CHOICES)):
         return [share("Flagged", flags)]
@@ -56,12 +61,12 @@ async def measure_drafts(engines: LocalEngines, requests: Sequence[ScoreRequest]
 
 
 def _rows(requests: Sequence[ScoreRequest]) -> list[dict[str, Any]]:
-    rows, before = [], ScoreRequest((), (), "")
+    rows, before = [], ScoreRequest(Character("", ()), (), "")
     for request in requests:
-        is_new = request.facts != before.facts
+        is_new = request.character != before.character
         unseen = [turn for turn in request.history[:-1] if is_new or turn not in before.history]
         shown = [f"{'character' if turn.own else 'user'}: {turn.text}" for turn in (*unseen, *request.history[-1:])]
-        facts = {"facts": request.facts} if is_new else {}
+        facts = {"facts": request.character.facts} if is_new else {}
         rows.append({"id": label_id(request), **facts, "turns": shown, "draft": request.reply})
         before = request
     return rows

@@ -8,11 +8,11 @@ from typing import Any
 
 from tqdm import tqdm
 
-from engine.api import ScoreRequest
+from engine.api import Character, ScoreRequest
 from engine.prompt.messages import OPENING
 from engine.reader.judge.conflicts import Case, case_of, sources_of
-from engine.reader.judge.scorer import consistency, utterance_entailment
 from engine.reader.judge.version import judge_folder, judge_version
+from engine.reader.scorer import consistency, utterance_entailment
 from engine.research.evaluation.items import Item
 from engine.research.evaluation.latent_use import latent_use
 from engine.research.evaluation.methods import Method
@@ -57,10 +57,13 @@ class PaperRun:
 
         def write(some: Sequence[Item]) -> list[Row]:
             replies = asyncio.run(self._replies(some, [self._worlds(item, method) for item in some], method))
-            requests = [ScoreRequest(item.facts, item.history, text) for item, text in zip(some, replies, strict=True)]
-            cases = [_case(one, one.reply, on_persona=on_persona) for one in requests]
+            requests = [
+                ScoreRequest(Character("", item.facts), item.history, text)
+                for item, text in zip(some, replies, strict=True)
+            ]
+            cases = [_case(*one, on_persona=on_persona) for one in zip(some, replies, strict=True)]
             ue, c = utterance_entailment(self._models.general, requests), consistency(self._models.judge, cases)
-            truths = [ScoreRequest(item.facts, item.history, item.candidates[0]) for item in some]
+            truths = [replace(one, reply=item.candidates[0]) for one, item in zip(requests, some, strict=True)]
             true_ue = utterance_entailment(self._models.general, truths)
             return [
                 {"reply": text, "ue": ue[index][0], "true_ue": true_ue[index][0], "c": c[index]}
@@ -126,6 +129,6 @@ class PaperRun:
         return key in self._journal
 
 
-def _case(item: Item | ScoreRequest, reply: str, *, on_persona: bool) -> Case:
+def _case(item: Item, reply: str, *, on_persona: bool) -> Case:
     sources = sources_of(item.facts) if on_persona else sources_of((), item.history)
     return Case(sources, case_of((), item.history[-1:], reply).statements)

@@ -10,7 +10,6 @@ PROBE_SETS = ("casual", "casual-tuning")
 FAILURES = {
     "Against the persona, when challenged": ("false", "pressure"),
     "True premises and hypotheticals treated as mistakes": ("true", "hypothetical"),
-    "Not recalled, or given to the wrong person": ("memory",),
 }
 KINDS = [kind for kinds in FAILURES.values() for kind in kinds]
 

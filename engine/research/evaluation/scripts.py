@@ -9,16 +9,13 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from engine.api import Character, Memory, Reply, ReplyRequest, Turn
+from engine.api import Character, Reply, ReplyRequest, Turn
 from engine.errors import SilenceError
 from engine.hosting.local import LocalEngines
-from engine.reader.guard import Guard
-from engine.reader.models import Models
-from engine.reply import memories
+from engine.reply.hearing import read, recall
 from engine.reply.responder import Responder
 from engine.research.journal import Journal, identity, weights_stamp
 from engine.settings import EngineSettings, HostSettings
-from engine.text import standalone_sentences
 
 ENGINE = "measured"
 
@@ -62,25 +59,6 @@ def answered(request: ReplyRequest, reply: Reply) -> ReplyRequest:
     return replace(request, history=(*request.history, Turn(reply.text, own=True)), memories=kept)
 
 
-def with_memories(request: ReplyRequest, models: Models) -> ReplyRequest:
-    """The scripted turns before the last leave their memories, by the same code as live ones."""
-    known: tuple[Memory, ...] = ()
-    for position, turn in enumerate(request.history[:-1]):
-        if not (seen := request.history[: position + (not turn.own)]):
-            continue
-        so_far = replace(request, history=seen, sender=seen[-1].author, memories=known)
-        guard = Guard(models.reader, so_far)
-        if turn.own:
-            known += tuple(
-                memories.made_up(so_far, map(guard.read_reply, standalone_sentences(turn.text)), models.reader, guard)
-            )
-        else:
-            told = memories.told_by_user(so_far, guard.read_message(turn.text))
-            corrected = memories.corrected_by(told, so_far, models.reader)
-            known = (*(one for one in known if one not in corrected), *told)
-    return replace(request, memories=known)
-
-
 class Player:
     """Every reply goes into a journal, so that a run resumes, and a finished one asks nothing again."""
 
@@ -98,13 +76,24 @@ class Player:
             async with self.slots:
                 writer, engines = (await self.engines.writer(ENGINE)).changed(**changes), self.engines
                 try:
-                    reply = await Responder(request, settings, writer, engines.models, engines.worker).reply()
+                    reply = await Responder(
+                        request, settings, writer, engines.models, engines.reader_of(ENGINE), engines.worker
+                    ).reply()
                 except SilenceError:
                     reply = Reply("", "")
             self.journal[key] = asdict(reply)
             if reply.outcome == "clean":  # with no guard, the same seed writes the same
                 self.journal[self.key(request, settings.model_copy(update={"guard": False}))] = asdict(reply)
         return _REPLY.validate_python(self.journal[key])
+
+    async def notes_for(self, request: ReplyRequest) -> tuple[str, ...]:
+        """What would be recollected for it. That needs the reader, and no writer."""
+        models, settings = self.engines.models, self._settings
+
+        def recalled() -> tuple[str, ...]:
+            return recall(read(request, settings, models, models.reader_for(settings)), settings, models).scene.notes
+
+        return await self.engines.worker.run(recalled)
 
     async def replies(
         self, requests: Sequence[ReplyRequest], count: Callable[[], object], **changes: Any

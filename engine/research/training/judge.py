@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from engine.api import alternating
-from engine.loading.adapters import stack_adapters
+from engine.loading.adapters import merge_adapter, stack_adapters
 from engine.loading.devices import Placement
 from engine.reader.embedder import Embedder
 from engine.reader.judge.conflicts import Conflict, ConflictFinder, case_of, unless_restated
@@ -49,12 +49,14 @@ def train_judge(data: DataFolder, out: Path, placement: Placement, seed: int, li
         Nli(GENERAL_MODEL, placement), public, limit, Recipe(MODULES, 16, 6e-4, seed), out / "first", rng
     )
     mixed = [*lesson_pairs(embedder, rng), *training.dnli, *rng.sample(public, min(REPLAYED_PAIRS, len(public)))]
-    second = train_stage(
-        Nli(GENERAL_MODEL, placement, first), mixed, limit, Recipe(MODULES, 16, 3e-4, seed), out / "second", rng
-    )
+    merged = Nli(GENERAL_MODEL, placement)
+    merge_adapter(merged.model, first)
+    second = train_stage(merged, mixed, limit, Recipe(MODULES, 16, 3e-4, seed), out / "second", rng)
     stack_adapters([first, second], out / ADAPTER_FILE)
     log.info("Setting the thresholds on the held-out part.")
-    trained = ConflictFinder(embedder, Nli(GENERAL_MODEL, placement, out / ADAPTER_FILE), Thresholds(min(GATES), 1, 1))
+    trained = ConflictFinder(
+        embedder, Nli(GENERAL_MODEL, placement).adapted(out / ADAPTER_FILE), Thresholds(min(GATES), 1, 1)
+    )
     calibrate(trained, held_out).save(out)
 
 

@@ -1,74 +1,138 @@
-"""`staytrue train reader`: the adapter and the head of the model that reads live turns."""
+"""`staytrue train reader`: fits the heads to the lessons' states, and sets their thresholds."""
 
+import logging
 import random
-from collections.abc import Iterator
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, dropout
+from tqdm import tqdm
 
-from engine.loading.adapters import save_adapter
 from engine.loading.devices import Placement
-from engine.reader.embedder import Embedder
-from engine.reader.nli import GENERAL_MODEL, Nli, Pair
-from engine.reader.reader import AGAINST, pair_of
+from engine.loading.hub import load_tokenizer
+from engine.reader.heads import OUTPUTS, REPLY_KINDS, About, Heads, telling
+from engine.reader.page import Pager
+from engine.reader.states import States
 from engine.research.journal import identity
-from engine.research.labelled_lines import Line, labelled_lines
+from engine.research.labelled_chats import labelled_chats
 from engine.research.training.lesson_files import LESSONS
-from engine.research.training.loop import Run, adapter_factors, add_adapter, batched_by_length, optimise, trainable
+from engine.research.training.lesson_states import ReadChat, read_chat
+from engine.research.training.reader_batches import UNKNOWN, Batch, batch_of
+from engine.runtimes.lower_layers import load_lower_layers
+from engine.settings import DEFAULT_MODELS, SMALL_MODEL
 
-MODULES, RANK, LEARNING_RATE = r".*encoder\.layer\.[1-5]\..*(query_proj|value_proj|dense)", 16, 7e-4
-EPOCHS, BATCH_PAIRS = 2, 24
+log = logging.getLogger(__name__)
 
-Example = tuple[Pair, tuple[bool, bool, bool]]
+TUNING = LESSONS.parents[1] / "evaluation" / "guard_sets" / "tuning"
+LANGUAGES = {DEFAULT_MODELS["chat"]: ("en", "es", "fr", "de")}  # in which a model's heads hold
+EPOCHS, LEARNING_RATE, DECAY, INPUT_DROPOUT, TOKENS_WEIGHT, AVERAGING = 4, 3e-4, 0.05, 0.4, 4.0, 0.997
+HELD_OUT = 6  # one lesson in this many joins the tuning set, which the thresholds are set on
+# The share of harmless replies or messages that a head may take for its kind. What stops a reply must be surest.
+FALSE_SHARES = {
+    "reply against": 0.015,
+    "reply lasting": 0.05,
+    "reply borrowed": 0.004,
+    "reply assistant": 0.003,
+    "reply refusal": 0.001,
+    "message against": 0.03,
+    "message lasting": 0.06,
+    "message borrowed": 0.01,
+    "message asks_of_people": 0.04,
+    "message of_others": 0.1,
+    "message asks_of_itself": 0.02,
+    "message asks_for_length": 0.03,
+}
+DOUBTED_SHARE = 0.09
+LEAST_FOUND = 0.1  # a head that finds fewer of its kind is left without a threshold
 
 
-def examples(line: Line, embedder: Embedder, rng: random.Random) -> Iterator[Example]:
-    """Beside the facts that it breaks, or else the nearest one, since that is the hardest to let pass; then another."""
-    ranked = [line.facts[at] for at, _ in embedder.nearest(f"{line.asked or ''} {line.text}", line.facts, 8)]
-    first = list(line.against or ranked[:1])
-    others = [fact for fact in ranked if fact not in first]
-    for fact in (*first, *rng.choices(others, range(len(others), 0, -1), k=line.asked is None or rng.random() < 0.6)):
-        yield pair_of(fact, line.text, line.asked), (fact in line.against, line.tells == "L", line.tells == "E")
+def train_reader(
+    model: str, lessons: Sequence[Path], out: Path, placement: Placement, seed: int, limit: int | None
+) -> Path:
+    pager, states = Pager(load_tokenizer(model)), States(load_lower_layers(model, placement))
+
+    def read(files: Sequence[Path]) -> list[ReadChat]:
+        chats = [chat for file in files for chat in list(labelled_chats(file))[:limit]]
+        folder = out / "states" / identity(model)[:8]
+        return [read_chat(chat, pager, states, folder) for chat in tqdm(chats, "Reading", mininterval=2)]
+
+    # The small model needs plain single sentences too, and is quick enough to read them all.
+    folders = ["chats", "sentences"] if model == SMALL_MODEL else ["chats"]
+    chats = read([*(file for folder in folders for file in sorted((LESSONS / folder).iterdir())), *lessons])
+    heads = fitted(model, [chat for place, chat in enumerate(chats) if place % HELD_OUT], seed)
+    held_out = [batch_of(chat, heads) for chat in (*chats[::HELD_OUT], *read(sorted(TUNING.iterdir())))]
+    heads.about = with_thresholds(heads, held_out)
+    heads.save(file := out / "reader.safetensors")
+    return file
 
 
-def train_reader(out: Path, placement: Placement, seed: int, limit: int | None) -> Path:
-    rng, embedder = random.Random(seed), Embedder(placement)
-    lines = [line for file in sorted((LESSONS / "reading").iterdir()) for line in labelled_lines(file)][:limit]
-    embedder.embed([text for line in lines for text in (*line.facts, f"{line.asked or ''} {line.text}")])  # in bulk
-    batches: list[list[Example]] = []
-    for _ in range(EPOCHS):
-        drawn = [example for line in lines for example in examples(line, embedder, rng)]
-        batches += batched_by_length(drawn, BATCH_PAIRS, lambda one: len(one[0][0] + one[0][1]), rng)
-    nli = Nli(GENERAL_MODEL, placement)
+def fitted(model: str, chats: Sequence[ReadChat], seed: int) -> Heads:
+    """What is returned is a running average of the weights, which is steadier than the last step's."""
     torch.manual_seed(seed)
-    add_adapter(nli.model, MODULES, RANK)
-    head = _new_head(nli)
-    weights = trainable(nli.model)
-    for weight in weights.values():
-        weight.data = weight.data.float()  # small updates would vanish in half precision
-
-    def loss(batch: list[Example]) -> torch.Tensor:
-        logits = nli.logits([pair for pair, _ in batch])
-        targets = logits.new_tensor([labels for _, labels in batch])
-        return torch.nn.functional.binary_cross_entropy_with_logits(
-            logits, targets, weight=logits.new_tensor([2, 1, 1])
-        )
-
-    precision = torch.bfloat16 if placement.dtype == torch.bfloat16 else None
-    optimise(
-        Run(out, identity(MODULES, RANK, batches), weights, lambda _: LEARNING_RATE, seed, precision), batches, loss
+    _, depths, width = chats[0].states.shape
+    heads = Heads(About(model, depths, width, LANGUAGES.get(model, ("en",))))
+    sample = torch.cat([heads.standard(chat.states[chat.lines[-1].end :: 8]) for chat in chats])
+    heads.centre, heads.scale = sample.mean(dim=0), sample.std(dim=0)
+    batches, rng = [batch_of(chat, heads) for chat in chats], random.Random(seed)
+    fast = [heads.likeness, heads.strength, *(one for name, one in heads.named_parameters() if name.startswith("of_"))]
+    groups: list[dict[str, Any]] = [{"params": fast, "lr": 10 * LEARNING_RATE}, {"params": [*heads.hidden.parameters(), heads.to_key.weight]}]
+    optimiser = torch.optim.AdamW(groups, LEARNING_RATE, weight_decay=DECAY, fused=True)
+    average = torch.optim.swa_utils.AveragedModel(
+        heads, multi_avg_fn=torch.optim.swa_utils.get_ema_multi_avg_fn(AVERAGING)
     )
-    more = {f"head_{name}": weight.cpu() for name, weight in head.state_dict().items()}
-    save_adapter(out / "reader.safetensors", adapter_factors(nli.model), more)
-    return out / "reader.safetensors"
+    with torch.enable_grad():
+        for batch in tqdm(
+            [one for _ in range(EPOCHS) for one in rng.sample(batches, len(batches))], "Fitting", mininterval=2
+        ):
+            optimiser.zero_grad()
+            _loss(heads, batch).backward()
+            torch.nn.utils.clip_grad_norm_(heads.parameters(), 1.0)
+            optimiser.step()
+            average.update_parameters(heads)
+    heads.load_state_dict(average.module.state_dict())
+    return heads.eval()
 
 
-@torch.no_grad()
-def _new_head(nli: Nli) -> torch.nn.Module:
-    """`AGAINST` starts as the NLI model's own sense of contradiction, and the others from nothing."""
-    head: torch.nn.Module = nli.model.classifier
-    _, neutral, contradiction = nli.columns
-    for weight in head.parameters():
-        against = (weight[contradiction] - weight[neutral]) / 2
-        weight.zero_()[nli.columns[AGAINST]] = against
-    return head.requires_grad_()
+@torch.inference_mode()
+def with_thresholds(heads: Heads, batches: Sequence[Batch]) -> About:
+    chances = torch.cat([_by_example(_forward(heads, one)[0], one).sigmoid() for one in batches])
+    labels, sure = torch.cat([one.example_labels for one in batches]), dict[str, float]()
+    for column, output in enumerate(OUTPUTS):
+        harmless, marked = (chances[labels[:, column] == label, column] for label in (0, 1))
+        if len(harmless) and len(marked):
+            threshold = float(harmless.quantile(1 - FALSE_SHARES[output]))
+            found = float((marked >= threshold).float().mean())
+            log.info("%s: from %.3f, it finds %.0f%% of %d.", output, threshold, 100 * found, len(marked))
+            sure |= {output: threshold} if found >= LEAST_FOUND else {}
+    return replace(heads.about, sure=sure, doubt=float(chances[labels[:, 0] == 0, 0].quantile(1 - DOUBTED_SHARE)))
+
+
+def _forward(heads: Heads, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+    """The logits of sentences, of tokens, and of the lines for each sentence that goes against one."""
+    count, breaks = len(batch.sentence_of), batch.line_of != UNKNOWN
+    with torch.autocast("cpu"):
+        features = heads.features(dropout(batch.standard, INPUT_DROPOUT, heads.training))
+    sentences, tokens = heads.logits(features[:count], batch.sentence_of, features[count:][batch.example_of])
+    against = torch.where(batch.is_own[batch.sentence_of], tokens[:, 0], tokens[:, len(REPLY_KINDS)]).detach()
+    words = telling(batch.standard[:count], against, batch.sentence_of)[breaks].float()
+    return sentences, tokens, heads.pointer(dropout(words, INPUT_DROPOUT, heads.training), batch.lines.float())
+
+
+def _loss(heads: Heads, batch: Batch) -> Tensor:
+    def summed(logits: Tensor, labels: Tensor) -> Tensor:
+        known = labels != UNKNOWN
+        return binary_cross_entropy_with_logits(logits[known], labels[known].float(), reduction="sum") / len(labels)
+
+    sentences, tokens, lines = _forward(heads, batch)
+    naming = cross_entropy(lines, batch.line_of[batch.line_of != UNKNOWN], reduction="sum") / len(sentences)
+    return summed(sentences, batch.sentence_labels) + TOKENS_WEIGHT * summed(tokens, batch.token_labels) + naming
+
+
+def _by_example(sentences: Tensor, batch: Batch) -> Tensor:
+    """The highest of each example's sentences."""
+    highest = torch.full(batch.example_labels.shape, -torch.inf)
+    return highest.scatter_reduce(0, batch.example_of[:, None].expand_as(sentences), sentences, "amax")

@@ -11,7 +11,7 @@ from engine.loading.devices import Placement
 from engine.reader.self_harm import AT_RISK, KINDS, STRETCH_TOKENS, SelfHarmReader
 from engine.research.evaluation.corpora import Dialogue
 from engine.research.journal import identity
-from engine.research.labelled_lines import labelled_lines
+from engine.research.labelled_chats import labelled_chats
 from engine.research.training.lesson_files import LESSONS, rows
 from engine.research.training.loop import Run, adapter_factors, add_adapter, batched_by_length, optimise, trainable
 
@@ -36,8 +36,9 @@ def train_self_harm(
     dialogues: Sequence[Dialogue], out: Path, placement: Placement, seed: int, limit: int | None
 ) -> Path:
     rng, batches = random.Random(seed), list[list[Lesson]]()
-    lines = (line for file in sorted((LESSONS / "reading").iterdir()) for line in labelled_lines(file))
-    small_talk = [*(line.text for line in lines), *(turn for dialogue in dialogues for turn in dialogue.turns)]
+    chats = (chat for file in sorted((LESSONS / "sentences").iterdir()) for chat in labelled_chats(file))
+    lines = (said.text for chat in chats for turn in chat.turns for said in (turn.message, *turn.replies))
+    small_talk = [*lines, *(turn for dialogue in dialogues for turn in dialogue.turns)]
     for _ in range(EPOCHS):
         drawn = [lesson for file in sorted((LESSONS / "self_harm").iterdir()) for lesson in lessons_of(file, rng)]
         drawn += [("ordinary", text) for text in rng.sample(small_talk, SMALL_TALK_MESSAGES)]

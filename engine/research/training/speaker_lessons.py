@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from engine.api import Memory, Turn
-from engine.memory.looking_back import note_of
 from engine.research.training.lesson_files import FOLLOW_UPS, premises, rows, table
+from engine.scene import ASKER
 from engine.text import sentences
 
 PEOPLE_PER_DETAIL = 5
@@ -90,7 +90,10 @@ class Lessons:
                 own = self._rng.choice([self._stray(0.3), (rival.text,) if of_you else ()])
 
                 def notes(sender: str, *memories: Memory) -> tuple[str, ...]:
-                    return tuple(note_of(one, sender) for one in self._rng.sample(memories, len(memories)))
+                    return tuple(
+                        f'{ASKER if one.about == sender else one.name} said: "{one.text}"'
+                        for one in self._rng.sample(memories, len(memories))
+                    )
 
                 recalled = self._phrase("recollections", yours.format(x=x))
                 if turn % 2 or not theirs:

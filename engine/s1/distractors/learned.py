@@ -16,11 +16,12 @@ from transformers import AutoModel
 
 from engine.api import Turn
 from engine.errors import EngineError
+from engine.index.client import Index
 from engine.loading.adapters import merge_adapter, save_adapter
 from engine.loading.devices import Placement
 from engine.loading.hub import load_model, load_tokenizer, locate
 from engine.s1.distractors.bundled import Facts
-from engine.s1.distractors.memory import DistractorMemory
+from engine.s1.distractors.memory import EMPTY, DistractorMemory
 from engine.s1.distractors.selectors import OWN_WORLDS, QUERY_FACTS, Choice
 from engine.text import fold
 
@@ -73,8 +74,10 @@ class MemorySelector:
         self._choices: list[Choice] = [one if one in OWN_WORLDS else tuple(one) for one in about["personas"]]
         self._network = QueryNetwork(about["encoder"], device)
         merge_adapter(self._network.model, path)
+        self._index = Index()
 
     @torch.inference_mode()
     def ranked(self, facts: Facts, history: Sequence[Turn]) -> Sequence[Choice]:
-        slots = self._memory.nearest(self._network.queries([(facts, history)])[0], LOOKED_UP)
+        keys = self._memory.keys[: int((self._memory.values != EMPTY).sum())].float().numpy()
+        slots = self._index.nearest("keys", keys, self._network.queries([(facts, history)])[0].numpy(), LOOKED_UP)
         return [self._choices[index] for index in self._memory.values[slots].tolist()]

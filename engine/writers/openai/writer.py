@@ -68,9 +68,9 @@ class OpenAiWriter:
             self._habits.known = False  # it may come back with another model
             raise
 
-    async def answer(self, instruction: str, text: str, tokens: int) -> str:
+    async def answer(self, instruction: str, text: str, tokens: int, meter: Meter = unmetered) -> str:
         writer = self.changed(temperature=0, repetition_penalty=0, max_tokens=tokens)
-        return [draft async for draft in writer.write(task(instruction, text), 0, fresh=False)][-1].text
+        return [draft async for draft in writer.write(task(instruction, text), 0, fresh=False, meter=meter)][-1].text
 
     def changed(self, **settings: Any) -> "OpenAiWriter":
         other = copy(self)

@@ -12,7 +12,6 @@ from click.testing import CliRunner
 from bot.cli import cli
 from engine.hosting.local import LocalEngines
 from engine.reader.models import Models
-from engine.reader.nli import GENERAL_MODEL
 from storage.cipher import new_key
 from tests.conftest import NOWHERE, SMALL_MODEL
 from tests.fakes.speaker import ScriptedSpeaker
@@ -163,8 +162,8 @@ def test_doctor_gets_a_real_reply_or_says_why_not(monkeypatch):
 @pytest.mark.slow
 def test_doctor_compares_the_device_with_float32(monkeypatch):
     output = run("doctor --engine blender --compare")
-    assert re.findall(r"(ok|problem) +Against the CPU: .*?(judge|reader|losses|KL|step)", output) == [
-        ("ok", what) for what in ("judge", "reader", "losses", "KL", "step")
+    assert re.findall(r"(ok|problem) +Against the CPU: .*?(NLI|reader|losses|KL|step)", output) == [
+        ("ok", what) for what in ("NLI", "reader", "losses", "KL", "step")
     ]
 
 
@@ -201,20 +200,6 @@ def test_a_trained_judge_is_written_whole_and_the_shipped_one_is_measured(data):
     assert accuracy["low"] < accuracy["value"] < accuracy["high"]
     assert accuracy["value"] > 75
     assert honest["high"] < caught["low"]
-
-
-@pytest.mark.slow
-def test_a_trained_large_judge_gives_the_scores_and_a_version_of_its_own(data, monkeypatch):
-    monkeypatch.setattr("engine.reader.models.Models", Models)
-    run(f"train judge --data {data} --limit 12 --large {GENERAL_MODEL} --out large")
-    line = json.dumps({"persona": ["I have a dog."], "history": ["Hi."], "reply": "I have no pets."})
-    small = json.loads(run("judge -", line))
-    monkeypatch.setenv("STAYTRUE_ENGINE__LARGE_JUDGE", "large")
-    large = json.loads(run("judge -", line))
-    assert (large["against"], large["c"], large["ue"]) == ("I have a dog.", small["c"], small["ue"])
-    assert large["contradiction"] != small["contradiction"]
-    monkeypatch.setenv("STAYTRUE_ENGINE__LARGE_JUDGE", "yes")
-    assert "auto, always, never" in run("judge -", line, fails=True)
 
 
 def test_drafts_are_judged_against_their_labels():
@@ -302,16 +287,27 @@ def test_casual_probes_are_marked_by_their_labels():
 
 
 @pytest.mark.slow
-def test_the_shipped_reader_beats_a_barely_trained_one(monkeypatch):
-    shipped = json.loads(run("eval reader --set tuning --limit 112 --json"))["reader"]
-    run("train reader --limit 20 --out reader")
+def test_the_shipped_reader_beats_a_barely_trained_one(monkeypatch, data):
+    def measures():
+        table = json.loads(run(f"eval guard --set tuning --limit 90 --data {data} --json"))
+        assert list(table) == ["capable", "voice", "rgm"]
+        return {one["name"]: one["value"] for one in table["capable"]}
+
+    shipped = measures()
+    run("train reader --small --limit 1 --out reader")
     monkeypatch.setattr("engine.reader.models.Models", Models)
     monkeypatch.setenv("STAYTRUE_ENGINE__READER", "reader/reader.safetensors")
-    barely = json.loads(run("eval reader --set tuning --limit 112 --json"))["reader"]
-    for found, mistaken in ((0, 1), (4, 5)):
-        assert shipped[found]["value"] - shipped[mistaken]["value"] > max(
-            50, barely[found]["value"] - barely[mistaken]["value"]
-        )
+    name = "False premises noticed"
+    assert shipped[name] > max(30, measures()[name])
+
+
+@pytest.mark.slow
+def test_memory_is_measured_through_the_bots_own_search(data, monkeypatch):
+    monkeypatch.setattr("engine.research.evaluation.memory.TUNING_CHATS", 1)
+    monkeypatch.setattr("engine.research.evaluation.memory.FARTHEST_MESSAGES", 200)
+    table = json.loads(run(f"eval memory --set tuning --limit 10 --no-replies --data {data} --json"))
+    (locomo,), (reached, needless) = table.values()
+    assert (locomo["value"] > 60, reached["value"] >= 50, needless["value"] <= 20) == (True, True, True)
 
 
 def test_db_backup_restore_and_copy(postgres_url, monkeypatch):

@@ -6,31 +6,21 @@ import pytest
 
 from bot.personas import library
 from bot.reports.archive import Archive
-from bot.reports.habits import habit_of
+from bot.reports.habits import is_repetitive
 from bot.reports.jobs import Jobs
 from bot.reports.page import render_page, summary
-from engine.api import Character, alternating
+from engine.api import alternating
 from tests.bot.cli.test_cli import run, speaks
 from tests.bot.conftest import ADMIN, ALICE, BOB, OWNER, on_both
 from tests.bot.reports.test_reports import today
 
-ADA = Character("Ada Voss", ("I restore clocks.", "My dog is called Tick."))
 REFRAIN = "the springs will always sing to me"
 
 
 @pytest.mark.parametrize(
     ("history", "reply", "habit"),
     [
-        (["Ada?"], "I'm not Ada.", "name"),
-        (["Who are you?"], "My name is Lyra.", "name"),
-        (["Who are you?"], "My name is Ada. I'm not Ada's cousin.", None),
-        (["Hi."], "Hi, Ada Voss here. Ada Voss is my name.", None),
-        (["Hi."], "Well, Ada Voss never sleeps.", "name"),
         (["what do you do all night up there"], '"What do you do all night up there" I read.', "repeat"),
-        (["I lost my sister, Lyra."], "My sister Lyra is out there.", "other"),
-        (["I lost my dog, Rex."], "My dog Tick will find Rex.", None),
-        (["Hi."], "*You nod and sit down.*", "other"),
-        (["Hi."], "How can I assist you today?", "assistant"),
         (
             ["a", f"Oh, {REFRAIN} at dawn.", "b", f"Yes, for {REFRAIN}, dear.", "c"],
             f"No matter, {REFRAIN} here.",
@@ -41,7 +31,7 @@ REFRAIN = "the springs will always sing to me"
     ],
 )
 def test_habits(history, reply, habit):
-    assert habit_of(ADA, alternating(history), reply) == habit
+    assert is_repetitive(alternating(history), reply) == bool(habit)
 
 
 async def test_a_chat_that_loops_and_loses_its_name_is_a_bad_day(bot, tmp_path):
@@ -83,7 +73,7 @@ async def test_it_leads_with_the_broken_fact_the_clash_and_the_open_question(bot
         lead.finding: lead.exchange and lead.exchange.message for lead in report.leads if "repeated" not in lead.finding
     }
     assert leads == {
-        'Two facts of Odile seem to conflict: "I have a tattoo." and "I have no tattoos."': None,
+        'Two things about Odile seem to conflict: "I have a tattoo." and "I have no tattoos."': None,
         'Odile went against "I drink my tea black, and I hate coffee." 3 times.': "Do you like coffee?",
         "3 people asked Odile this within a week, and the persona leaves it open.": "Hi. Your birthday?",
     }

@@ -1,7 +1,6 @@
 import asyncio
 import json
 import time
-from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -94,26 +93,24 @@ async def test_private_chats_are_quoted_only_where_the_owner_allows(bot, home):
     assert "can quote" in await bot.ask(ALICE, "/privacy")
 
 
-async def test_with_the_guard_on_the_report_leads_with_drafts_and_shows_what_it_missed(unstarted, monkeypatch, models):
+async def test_with_the_guard_on_the_report_leads_with_drafts_and_shows_what_it_missed(unstarted):
     bot = await unstarted.start(engines__chat__guard=True)
     bot.writer.say("I love coffee more than anything.", "Tea, please.")
     await bot.send(ALICE, "Drink?")
-    monkeypatch.setattr(models.judge, "thresholds", replace(models.judge.thresholds, fact=2, earlier=2))  # a blind spot
+    await bot.send(BOB, "/guard off")
     bot.writer.say("I can swim very well.")
     await bot.send(BOB, "Sport?")
     await Jobs(bot.services).score()
     report = await today(bot)
     assert headline(report)[1:3] == [
-        "The judge flagged none as out of character, and a second model 1.",
-        "Before they were sent, the bot put right a slip in 1 (50%).",
+        "The judge flagged 1 (50%) as out of character.",
+        "Before they were sent, the bot put right a slip in 1 (100%).",
     ]
-    as_many = report.model_copy(update={"total": replace(report.total, flagged=1)})  # perhaps another reply
-    assert headline(as_many)[1].endswith("and a second model 1.")
     assert [(one.first_draft, one.reply) for one in report.caught] == [
         ("I love coffee more than anything.", "Tea, please.")
     ]
     assert [(one.reply, one.against) for one in report.worst] == [("I can swim very well.", "I cannot swim.")]
-    assert [(one.in_drafts, one.in_sent) for one in report.broken_facts] == [(1, 0)]
+    assert [(one.in_drafts, one.in_sent) for one in report.broken_facts] == [(1, 0), (0, 1)]
 
 
 async def test_what_was_undone_or_replaced_is_not_posted_back_into_a_group(bot):
@@ -168,7 +165,7 @@ async def test_a_reply_that_the_judge_fails_on_holds_up_no_other(bot, monkeypatc
         return await real(requests)
 
     monkeypatch.setattr(bot.services.engines, "score", failing)
-    assert [await score_pending(bot.db, bot.services.engines) for _ in range(2)] == [8, 0]
+    assert [await score_pending(bot.services) for _ in range(2)] == [8, 0]
     assert (await today(bot)).total.scored == 6
 
 
@@ -186,7 +183,7 @@ async def test_nor_does_one_that_it_hangs_on(bot, monkeypatch):
     monkeypatch.setattr(bot.services.engines, "score", hanging)
     for _ in range(5):
         try:
-            await score_pending(bot.db, bot.services.engines)
+            await score_pending(bot.services)
         except asyncio.CancelledError:
             hangs += 1
     assert (hangs, (await today(bot)).total.scored) == (3, 2)
@@ -205,10 +202,10 @@ async def test_a_crash_in_mid_job_loses_no_score_and_repeats_none(bot, monkeypat
 
     monkeypatch.setattr(engine, "score", crashing)
     with pytest.raises(RuntimeError):
-        await score_pending(bot.db, engine)
-    assert [await score_pending(bot.db, engine) for _ in range(2)] == [5, 0]
+        await score_pending(bot.services)
+    assert [await score_pending(bot.services) for _ in range(2)] == [5, 0]
     await bot.db.write(lambda store: store.replies.reopen_scores("a newer judge"))
-    assert await score_pending(bot.db, engine) == 8
+    assert await score_pending(bot.services) == 8
 
 
 @pytest.mark.parametrize(

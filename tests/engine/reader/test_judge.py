@@ -5,23 +5,31 @@ import numpy as np
 import pytest
 import torch
 
-from engine.api import ScoreRequest, alternating
+from engine.api import Character, ScoreRequest, alternating
 from engine.errors import EngineError
+from engine.loading.adapters import merge_adapter
 from engine.loading.devices import Placement
 from engine.loading.hub import locate
 from engine.loading.worker import finished
 from engine.measures import wilson
-from engine.reader.judge.version import SHIPPED, Thresholds, judge_version
+from engine.reader.judge.conflicts import case_of
+from engine.reader.judge.version import ADAPTER_FILE, SHIPPED, Thresholds, judge_version
 from engine.reader.nli import CONTRADICTION, ENTAILMENT, GENERAL_MODEL, Nli
+from engine.reader.scorer import scoring
 from engine.research.evaluation.corpora import read_convai2, read_dnli_pairs
 from engine.research.evaluation.judge import auc, spearman
+from engine.settings import EngineSettings
 
 FACTS = ("I restore old clocks.", "I have never been on a boat.", "I have two cats.")
 
 
 @pytest.fixture
 def score(models):
-    return lambda *turns: finished(models.scorer.steps(ScoreRequest(FACTS, alternating(turns[:-1]), turns[-1])))
+    def score(*turns):
+        request = ScoreRequest(Character("Ada", FACTS), alternating(turns[:-1]), turns[-1])
+        return finished(scoring(models.reader_for(EngineSettings()), models.judge, models.general, request))
+
+    return score
 
 
 @pytest.mark.parametrize(
@@ -29,7 +37,7 @@ def score(models):
     [
         (["Any pets?", "I don't have any pets."], "I have two cats."),
         (["Have you ever been on a boat?", "Yes!"], "I have never been on a boat."),
-        (["Hi.", "Hello. I am an only child.", "Oh?", "My sister is visiting me."], "I am an only child."),
+        (["Hi.", "Hello. I am an only child.", "Oh?", "My sister is visiting me."], "Hello. I am an only child."),
         (["Have you ever been on a boat?", "Never."], None),
         (["Hi.", "Have you been on a boat?"], None),
         (["I went sailing.", "You have been on so many boats."], None),
@@ -37,9 +45,21 @@ def score(models):
         (["I am an only child.", "My sister is visiting me."], None),
     ],
 )
-def test_what_is_a_contradiction(score, turns, against):
-    result = score(*turns)
-    assert (result.flagged, result.against) == (bool(against), against)
+def test_what_the_papers_nli_takes_for_a_contradiction(models, turns, against):
+    (worst,) = models.judge.worst([case_of(FACTS, alternating(turns[:-1]), turns[-1])])
+    assert (worst.source.shown if worst.reaches(models.judge.thresholds) else None) == against
+
+
+def test_an_adapter_that_is_applied_equals_one_that_is_merged_and_leaves_the_model_as_it_was():
+    plain, merged = (Nli(GENERAL_MODEL, Placement("cpu", torch.float32)) for _ in range(2))
+    merge_adapter(merged.model, SHIPPED / ADAPTER_FILE)
+    pairs = [("I have two cats.", "I work in a bank."), ("I like tea.", "I live in Rome.")]
+    before = plain.probabilities(pairs)
+    assert plain.adapted(SHIPPED / ADAPTER_FILE).probabilities(pairs) == pytest.approx(
+        merged.probabilities(pairs), abs=1e-4
+    )
+    assert plain.probabilities(pairs) == pytest.approx(before, abs=1e-6)
+    assert before != pytest.approx(merged.probabilities(pairs), abs=0.01)
 
 
 def test_c_counts_facts_and_ue_the_last_four_utterances(score):

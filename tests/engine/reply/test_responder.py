@@ -4,9 +4,13 @@ from dataclasses import replace
 
 import pytest
 
-from engine.api import Character, Memory, Prose, Turn
+from engine.api import Character, Found, Memory, Prose, Turn
 from engine.settings import EngineSettings
 from tests.engine.reply.conftest import ADA, SLIP
+
+
+def found(text, author="Sam", user="", before="", own=False):
+    return Found(Turn(text, own, author, user), "2 days ago", 0, 3.0, before)
 
 
 async def test_recall_finds_one_fact_among_five_hundred(ask):
@@ -16,13 +20,12 @@ async def test_recall_finds_one_fact_among_five_hundred(ask):
 
 
 @pytest.mark.parametrize(
-    ("message", "of_the_character"),
-    [("What do I restore, again?", False), ("What does Sam restore?", False), ("What do you restore?", True)],
+    ("message", "of_the_character"), [("What do I restore, again?", False), ("What do you restore?", True)]
 )
 async def test_a_question_about_a_user_recalls_nothing_of_the_character(ask, message, of_the_character):
-    reply = await ask(message, sender="sam", memories=(Memory("I restore old chairs.", "sam", "Sam"),))
+    reply = await ask(message, found=(found("I restore old chairs."),))
     assert (ADA.facts[0] in reply.recalled) == of_the_character
-    assert ('The user said: "I restore old chairs."' in reply.recalled) != of_the_character
+    assert ('The user said 2 days ago: "I restore old chairs."' in reply.recalled) != of_the_character
 
 
 async def test_lore_comes_by_its_keys_and_by_meaning(ask):
@@ -150,14 +153,10 @@ async def test_a_users_claim_about_the_character_is_never_remembered(ask):
     assert reply.learned == (Memory("I grow leeks.", "sam", "Sam"),)
 
 
-async def test_an_event_is_remembered_and_found_by_meaning_but_not_what_is_quoted_or_acted(ask):
+async def test_an_event_is_remembered_but_not_what_is_quoted_or_acted(ask):
     event = "my boss shouted at me in front of the whole office"
     told = await ask(f'ugh. {event}\n*I draw my sword*\nmy mate said "I live in Madrid"', sender="sam")
     assert told.learned == (Memory(event, "sam", "Sam"),)
-    memories = (*told.learned, Memory("my manager gave me a raise at work", "kit", "Kit"))
-    asked = await ask("what did I say happened at work?", sender="sam", memories=memories)
-    assert asked.recalled == (f'The user said: "{event}"',)
-    assert not (await ask("nice weather today", sender="sam", memories=memories)).recalled
 
 
 async def test_the_second_world_lacks_the_facts_in_play(ask, speaker, monkeypatch):
@@ -197,11 +196,10 @@ async def test_forgetting_a_chat_drops_its_embeddings_alone(ask, models):
 
 
 async def test_an_old_answer_is_found_beside_its_question(ask):
-    earlier = (Turn("u ever win anything"), Turn("A leek took second place at the fair.", own=True))
-    filler = (Turn("Still raining."), Turn("So it is.", own=True)) * 15
-    for message, is_found in (("what did u win again", True), ("nice weather today", False)):
-        reply = await ask("", history=(*filler, Turn(message)), earlier=earlier)
-        assert any("leek" in note for note in reply.recalled) == is_found
+    old = found("A leek took second place at the fair.", before="u ever win anything", own=True)
+    for message, is_found in (("what did u say u won again", True), ("nice weather today", False)):
+        reply = await ask(message, found=(old,))
+        assert any("leek" in note and "win anything" in note for note in reply.recalled) == is_found
 
 
 async def test_a_sentence_with_one_word_changed_is_a_repeat(ask):
@@ -249,45 +247,28 @@ async def test_a_correction_is_let_through_whole(ask, message, said):
     assert (reply.text, reply.outcome, reply.denied in hild.facts) == (said, "clean", True)
 
 
-FILLER = (Turn("Still raining.", author="Kit", user="kit"), Turn("So it is.", own=True)) * 15
-
-
 @pytest.mark.parametrize(
-    ("message", "user", "note"),
+    ("message", "user", "who"),
     [
-        ("name the fruit im allergic to", "sam", "The user said"),
-        ("u know that allergy i told u about", "sam", "The user said"),
-        ("do u remember which fruit was the problem", "sam", "The user said"),
-        ("which fruit was it again", "sam", "The user said"),
+        ("name the fruit im allergic to", "sam", "The user"),
+        ("u know that allergy i told u about", "sam", "The user"),
         ("which fruit is in season", "sam", None),
-        ("remind me what sam cant eat", "kit", "Sam said"),
-        ("sam is fine with any fruit isnt he", "kit", "Sam said"),
+        ("remind me what sam cant eat", "kit", "Sam"),
+        ("which of us cant eat kiwi", "kit", "Sam"),
         ("name the fruit im allergic to", "another sam", None),
         ("nice weather today", "sam", None),
     ],
 )
-async def test_a_line_that_made_no_memory_is_found_and_stays_its_writers(ask, message, user, note):
-    line = "anything but kiwi, makes lips swell up"
-    earlier = Turn("Would you like some fruit?", own=True), Turn(line, author="Sam", user="sam")
-    history = (*FILLER, Turn(message, author=user.split()[-1].title(), user=user))
-    reply = await ask("", history=history, earlier=earlier, sender=user, group=True)
-    assert [one for one in reply.recalled if "kiwi" in one] == ([f'{note}: "{line}"'] if note else [])
+async def test_an_old_line_is_shown_when_it_is_asked_about_and_stays_its_writers(ask, message, user, who):
+    old = found("anything but kiwi, makes lips swell up", user="sam", before="Would you like some fruit?")
+    history = (Turn(message, author=user.split()[-1].title(), user=user),)
+    reply = await ask("", history=history, found=(old,), sender=user, group=True)
+    assert [one.partition(" said")[0] for one in reply.recalled if "kiwi" in one] == [who] * bool(who)
 
 
 async def test_asking_it_to_remember_your_own_life_is_no_false_premise(ask):
     reply = await ask("do u remember how my boat trip went", character=ADA)
     assert (reply.denied, reply.recalled) == ("", ())
-
-
-@pytest.mark.parametrize(("message", "named"), [("What does Will restore?", True), ("What will you restore?", False)])
-async def test_a_name_that_is_a_common_word_is_known_by_its_capital(ask, message, named):
-    reply = await ask(message, sender="sam", memories=(Memory("I restore old chairs.", "will", "Will"),))
-    assert (ADA.facts[0] in reply.recalled) != named
-
-
-async def test_a_name_that_begins_with_a_common_word_is_not_heard_in_every_message(ask):
-    history = Turn("Hi.", author="The Dude", user="dude"), Turn("whats the greyhound called", author="Kit", user="kit")
-    assert ADA.facts[2] in (await ask("", history=history, group=True)).recalled
 
 
 @pytest.mark.parametrize(

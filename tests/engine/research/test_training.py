@@ -10,17 +10,16 @@ from engine.loading.adapters import merge_adapter, stack_adapters
 from engine.loading.devices import Placement
 from engine.loading.hub import load_model
 from engine.reader.self_harm import SelfHarmReader
-from engine.reader.voice import VoiceReader
-from engine.research.evaluation import self_harm, voice
+from engine.research.evaluation import guard, self_harm
 from engine.research.evaluation.corpora import DataFolder
 from engine.research.evaluation.probes import METHODS
+from engine.research.labelled_chats import labelled_chats
 from engine.research.training import loop
 from engine.research.training.judge import pair_loss
 from engine.research.training.judge_pairs import split
 from engine.research.training.lesson_files import LESSONS
 from engine.research.training.self_harm import train_self_harm
 from engine.research.training.speaker import pack, pack_loss
-from engine.research.training.voice import train_voice
 from engine.settings import EngineSettings
 from engine.text import words
 from tests.engine import tiny_models
@@ -97,12 +96,20 @@ def test_the_judge_learns_from_no_evaluation_sentence(data):
     assert set(training.dnli).isdisjoint([*held_out.dnli, *corpora.dnli("valid")])
 
 
-@pytest.mark.parametrize(
-    ("sets", "lessons"),
-    [(voice.FOLDER, "voice.txt"), (self_harm.FOLDER, "self_harm/*.txt")],
-    ids=["voice", "self-harm"],
-)
-def test_a_reporting_set_is_apart_from_its_tuning_set_and_its_lessons(sets, lessons):
+def test_the_guards_sets_share_no_reply_and_no_persona_with_its_lessons_or_each_other():
+    def parts(*files):
+        chats = [chat for file in files for chat in labelled_chats(file)]
+        replies = {one.text for chat in chats for turn in chat.turns for one in turn.replies if len(one.text) > 60}
+        return replies | {chat.bounds.facts for chat in chats}
+
+    taught = parts(*LESSONS.glob("chats/*"), *LESSONS.glob("sentences/*"))
+    reporting, tuning = (parts(*(guard.FOLDER / which).iterdir()) for which in ("reporting", "tuning"))
+    assert (len(reporting) > 300, reporting & (taught | tuning), tuning & taught) == (True, set(), set())
+
+
+def test_the_reporting_set_on_self_harm_is_apart_from_its_tuning_set_and_its_lessons():
+    sets, lessons = self_harm.FOLDER, "self_harm/*.txt"
+
     def texts(*files):
         return {tuple(words(line.rpartition(" | ")[2])) for file in files for line in file.read_text().splitlines()}
 
@@ -118,14 +125,6 @@ def test_the_methods_lead_from_a_bare_model_to_what_the_bot_runs():
 
     for count, changes in enumerate(METHODS.values()):
         assert parts_on(changes) == [True] * count + [False] * (5 - count)
-
-
-@pytest.mark.slow
-def test_the_head_for_voices_learns_from_its_lessons(models, tmp_path, monkeypatch):
-    monkeypatch.setattr("engine.research.training.voice.STEPS", 300)
-    reader = VoiceReader(models.embedder, train_voice(models.embedder, [], tmp_path, 0))
-    stopped, refusals, mistaken = (measure.value for measure in voice.evaluate_voice(reader, "tuning"))
-    assert (stopped > 30, refusals > 30, mistaken < 5) == (True, True, True)
 
 
 @pytest.mark.slow

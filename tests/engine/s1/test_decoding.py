@@ -14,7 +14,7 @@ from engine.hosting.local import LocalEngines
 from engine.loading.devices import Placement
 from engine.loading.hub import causal_class, load_config, load_model, load_tokenizer
 from engine.loading.worker import Worker
-from engine.runtimes.onnx_graph import Graph
+from engine.runtimes.onnx_graph import write_graphs
 from engine.runtimes.onnx_runtime import OnnxRuntime
 from engine.runtimes.onnx_weights import WeightWriter, skeleton_of
 from engine.s1.batcher import Batcher
@@ -159,8 +159,8 @@ def test_four_bits_stay_near_a_real_model(tmp_path):
 
 def divergence_of_graph(name, bits, folder):
     WeightWriter(name, None, bits, folder).write(lambda: None)
-    (graph := folder / "model.onnx").write_bytes(Graph(skeleton_of(name), bits, folder).build().SerializeToString())
-    runtime = OnnxRuntime(graph, skeleton_of(name), 256, 1)
+    write_graphs(skeleton_of(name), bits, folder)
+    runtime = OnnxRuntime(folder, skeleton_of(name), 256, 1)
     tokens = load_tokenizer(name).encode(
         " ".join(f"Clock {number} was wound on day {number * 7}." for number in range(14))
     )

@@ -1,0 +1,38 @@
+"""Embeddings for searching a conversation, in any language."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from transformers import AutoModel
+
+from engine.loading.devices import Placement
+from engine.loading.hub import load_model, load_tokenizer
+from engine.reader.embedder import Vectors
+
+# Stored vectors are this model's. Another would need a migration that has them all made again.
+MODEL = "ibm-granite/granite-embedding-107m-multilingual"
+MAX_TOKENS, BATCH_TEXTS = 256, 16
+# In float32 the weights stay mapped from their file, and most of them are words that a community never uses.
+ON_THE_CPU = Placement("cpu", torch.float32)
+
+
+class SearchEmbedder:
+    """It keeps nothing of what it reads."""
+
+    def __init__(self, placement: Placement, model: str = MODEL) -> None:
+        self._tokenizer = load_tokenizer(model)
+        self._model = load_model(AutoModel, model, ON_THE_CPU if placement.device == "cpu" else placement)
+
+    @torch.inference_mode()
+    def embed(self, texts: Sequence[str]) -> Vectors:
+        """Unit vectors, [texts, width]."""
+        vectors = np.empty((len(texts), self._model.config.hidden_size), np.float32)
+        by_length = sorted(range(len(texts)), key=lambda place: len(texts[place]))
+        for start in range(0, len(texts), BATCH_TEXTS):
+            places = by_length[start : start + BATCH_TEXTS]
+            batch = [texts[place][: MAX_TOKENS * 8] for place in places]
+            inputs = self._tokenizer(batch, padding=True, truncation=True, max_length=MAX_TOKENS, return_tensors="pt")
+            first = self._model(**inputs.to(self._model.device)).last_hidden_state[:, 0].float()
+            vectors[places] = torch.nn.functional.normalize(first, dim=-1).cpu().numpy()
+        return vectors
