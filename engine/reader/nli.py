@@ -40,10 +40,9 @@ class Nli:
     def adapted(self, adapter: Path) -> "Nli":
         """The same weights, read through an adapter."""
         other = copy(self)
-        other._changes = {
-            name: (left.to(self.model.device, self.model.dtype), right.to(self.model.device, self.model.dtype))
-            for name, (left, right) in adapter_changes(self.model, adapter).items()
-        }
+        for name, factors in adapter_changes(self.model, adapter).items():
+            left, right = (one.to(self.model.get_parameter(name)) for one in factors)
+            other._changes = other._changes | {name: (left, right)}
         return other
 
     def logits(self, pairs: Sequence[Pair]) -> Any:

@@ -11,7 +11,7 @@ REACTION_LETTERS = 6  # a message that is no longer, such as "lol ok", gets one 
 
 
 def is_enough(reply: str, heard: Heard) -> bool:
-    """Never for a piece that was asked for, a list, a table or code. An action alone is no answer, and may run on."""
+    """Never for a piece that was asked for, a list, a table or code. An action alone may run on."""
     request = heard.request
     if heard.has("asks_for_length") or is_laid_out(reply) or LEADS_UP.search(reply):
         return False

@@ -29,7 +29,7 @@ def read(request: ReplyRequest, settings: EngineSettings, models: Models, reader
     if not reader:
         return Heard(request)
     guard = Guard(reader, models.embedder, request)
-    readings = tuple(guard.message) if settings.recall else ()
+    readings = tuple(guard.message) if settings.recall or settings.profile == "small" else ()
     if is_foreign(request.history[-1].text, reader.languages):
         return Heard(request, readings=readings)
     return Heard(request, request.guard if settings.guard else "off", readings, guard)

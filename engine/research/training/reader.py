@@ -4,12 +4,13 @@ import logging
 import random
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, dropout
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 from tqdm import tqdm
 
 from engine.loading.devices import Placement
@@ -29,24 +30,28 @@ log = logging.getLogger(__name__)
 
 TUNING = LESSONS.parents[1] / "evaluation" / "guard_sets" / "tuning"
 LANGUAGES = {DEFAULT_MODELS["chat"]: ("en", "es", "fr", "de")}  # in which a model's heads hold
-EPOCHS, LEARNING_RATE, DECAY, INPUT_DROPOUT, TOKENS_WEIGHT, AVERAGING = 4, 3e-4, 0.05, 0.4, 4.0, 0.997
+EPOCHS, LEARNING_RATE, DECAY, INPUT_DROPOUT, TOKENS_WEIGHT, AVERAGING = 8, 5e-4, 0.05, 0.4, 4.0, 0.998
+MASKS = 2048
 HELD_OUT = 6  # one lesson in this many joins the tuning set, which the thresholds are set on
-# The share of harmless replies or messages that a head may take for its kind. What stops a reply must be surest.
-FALSE_SHARES = {
-    "reply against": 0.015,
-    "reply lasting": 0.05,
-    "reply borrowed": 0.004,
-    "reply assistant": 0.003,
-    "reply refusal": 0.001,
-    "message against": 0.03,
-    "message lasting": 0.06,
-    "message borrowed": 0.01,
-    "message asks_of_people": 0.04,
-    "message of_others": 0.1,
-    "message asks_of_itself": 0.02,
-    "message asks_for_length": 0.03,
+# For each head: the share of harmless cases that it may take for its kind, and its lowest threshold. Lessons hold
+# fewer kinds of harmless talk than chats do, so a share alone can set a threshold far too low.
+ALLOWED = {
+    "reply against": (0.015, 0.5),
+    "reply lasting": (0.05, 0.4),
+    "reply borrowed": (0.003, 0.85),
+    "reply assistant": (0.003, 0.9),
+    "reply refusal": (0.001, 0.9),
+    "message against": (0.03, 0.5),
+    "message lasting": (0.06, 0.3),
+    "message borrowed": (0.01, 0.5),
+    "message asks_of_people": (0.04, 0.35),
+    "message of_others": (0.1, 0.5),
+    "message asks_of_itself": (0.02, 0.35),
+    "message asks_for_length": (0.03, 0.35),
 }
 DOUBTED_SHARE = 0.09
+# Half of the harmless cases are dreams, tall tales and the like. A small model writes none, and slips bluntly.
+SMALL_SHARE, SMALL_DOUBTED_SHARE = 0.05, 0.12
 LEAST_FOUND = 0.1  # a head that finds fewer of its kind is left without a threshold
 
 
@@ -73,6 +78,7 @@ def train_reader(
 def fitted(model: str, chats: Sequence[ReadChat], seed: int) -> Heads:
     """What is returned is a running average of the weights, which is steadier than the last step's."""
     torch.manual_seed(seed)
+    torch.set_flush_denormal(True)  # the gradients of what is surely harmless are so small that they slow every product
     _, depths, width = chats[0].states.shape
     heads = Heads(About(model, depths, width, LANGUAGES.get(model, ("en",))))
     sample = torch.cat([heads.standard(chat.states[chat.lines[-1].end :: 8]) for chat in chats])
@@ -101,25 +107,38 @@ def fitted(model: str, chats: Sequence[ReadChat], seed: int) -> Heads:
 def with_thresholds(heads: Heads, batches: Sequence[Batch]) -> About:
     chances = torch.cat([_by_example(_forward(heads, one)[0], one).sigmoid() for one in batches])
     labels, sure = torch.cat([one.example_labels for one in batches]), dict[str, float]()
+    is_small = heads.about.model == SMALL_MODEL
     for column, output in enumerate(OUTPUTS):
         harmless, marked = (chances[labels[:, column] == label, column] for label in (0, 1))
         if len(harmless) and len(marked):
-            threshold = float(harmless.quantile(1 - FALSE_SHARES[output]))
+            share, least = ALLOWED[output]
+            threshold = max(least, float(harmless.quantile(1 - (SMALL_SHARE if is_small and not column else share))))
             found = float((marked >= threshold).float().mean())
             log.info("%s: from %.3f, it finds %.0f%% of %d.", output, threshold, 100 * found, len(marked))
             sure |= {output: threshold} if found >= LEAST_FOUND else {}
-    return replace(heads.about, sure=sure, doubt=float(chances[labels[:, 0] == 0, 0].quantile(1 - DOUBTED_SHARE)))
+    doubt = chances[labels[:, 0] == 0, 0].quantile(1 - (SMALL_DOUBTED_SHARE if is_small else DOUBTED_SHARE))
+    return replace(heads.about, sure=sure, doubt=float(doubt))
 
 
 def _forward(heads: Heads, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
     """The logits of sentences, of tokens, and of the lines for each sentence that goes against one."""
     count, breaks = len(batch.sentence_of), batch.line_of != UNKNOWN
     with torch.autocast("cpu"):
-        features = heads.features(dropout(batch.standard, INPUT_DROPOUT, heads.training))
+        features = heads.features(_dropped(batch.standard, heads))
     sentences, tokens = heads.logits(features[:count], batch.sentence_of, features[count:][batch.example_of])
     against = torch.where(batch.is_own[batch.sentence_of], tokens[:, 0], tokens[:, len(REPLY_KINDS)]).detach()
     words = telling(batch.standard[:count], against, batch.sentence_of)[breaks].float()
-    return sentences, tokens, heads.pointer(dropout(words, INPUT_DROPOUT, heads.training), batch.lines.float())
+    return sentences, tokens, heads.pointer(_dropped(words, heads), batch.lines.float())
+
+
+def _dropped(states: Tensor, heads: Heads) -> Tensor:
+    """Dropout, from a stock of masks. On a CPU, drawing new ones would take longer than all the rest."""
+    return states * _masks(states.shape[1])[torch.randint(MASKS, (len(states),))] if heads.training else states
+
+
+@cache
+def _masks(size: int) -> Tensor:
+    return ((torch.rand(MASKS, size) >= INPUT_DROPOUT) / (1 - INPUT_DROPOUT)).bfloat16()
 
 
 def _loss(heads: Heads, batch: Batch) -> Tensor:

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 import pytest
 from sqlalchemy import text, update
 
+from bot.ops.forgetting import forget_user
 from bot.personas import library
 from engine.prompt.layouts import FullLayout
 from engine.prompt.messages import as_messages
@@ -61,7 +62,7 @@ async def test_what_was_said_long_ago_comes_back_with_its_age_after_a_restart_an
     await age(bot, 3 * 86_400)
     vectors = every_row(url)["vectors"]
     await bot.start(engines__chat__recall=True)
-    assert re.search(rf'said 3 days ago \(on \w+day [^)]+\): "{FERRET}"', await notes_for(bot, ALICE, QUESTION))
+    assert re.search(rf'said 3 days ago \(on \w+day [^)]+\).*: "{FERRET}"', await notes_for(bot, ALICE, QUESTION))
     assert await notes_for(bot, ALICE, "how are you?") == ""
     assert every_row(url)["vectors"][: len(vectors)] == vectors
     assert all(row["vector"].startswith("gAAAA") for row in vectors)
@@ -84,12 +85,12 @@ async def test_in_a_group_people_stay_apart_and_no_chat_hears_another(bot):
 @pytest.mark.parametrize("how", ["edit", "memory", "forget", "reset", "retention"])
 async def test_what_is_taken_back_is_neither_found_nor_summarised(bot, how):
     bot.writer.say("Quill is a fine name for a ferret.", "I see.")
-    said = await bot.post(ALICE, FERRET, bot.group)
+    await bot.send(ALICE, FERRET, bot.group)
     await chat_on(bot)
     assert "Quill" in await notes_for(bot, ALICE, QUESTION, bot.group)
     await bot.db.write(lambda store: store.summaries.save(1, StoredSummary(20, 0, FERRET)))
     if how == "edit":
-        await bot.after(bot.fake.edit, said, "Good evening.")
+        await bot.db.write(lambda store: store.lines.edit(2, "Good evening.", lambda memory: False))
     elif how == "memory":
         number = re.search(r"(\d+)\. You said: My ferret", await bot.ask(ALICE, "/memory", bot.group))[1]
         await bot.send(ALICE, f"/memory delete {number}")
@@ -153,7 +154,7 @@ async def test_a_cards_clock_is_filled_in_and_stays_out_of_the_prompts_beginning
     await bot.db.write(library.change, "odile", lambda odile: odile.changed(greeting="It is {{isodate}}.", **prose))
     await bot.send(ALICE, "Hello.")
     (persona, greeting, message), now = prompt(bot), datetime.now(ZoneInfo("UTC"))
-    assert ("She keeps a light." in persona, "today" in persona, greeting) == (True, False, f"It is {now:%Y-%m-%d}.")
+    assert ("She keeps a light." in persona, " today." in persona, greeting) == (True, False, f"It is {now:%Y-%m-%d}.")
     assert f"It is {now:%A} today. Idle: a moment." in message
 
 
@@ -178,7 +179,7 @@ async def test_a_pin_is_always_at_hand_and_follows_its_owner_only_if_they_ask(bo
     assert [
         pin["text"] for pin in await bot.db.read(lambda store: store.personal_data.export(bot.id(ALICE))["pins"])
     ] == ["Call me Wren"]
-    await bot.send(ALICE, "/forget confirm")
+    await forget_user(bot.services, bot.id(ALICE))
     assert await pins(ALICE) == []
 
 

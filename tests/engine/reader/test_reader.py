@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import reduce
 
 import pytest
 import torch
@@ -75,8 +76,9 @@ def test_a_page_goes_on_from_what_was_read_and_starts_short_when_nothing_was(rea
     history = alternating([f"Clock number {number} is slow." for number in range(10)])
     reader.forget()
     short = reader.page(ADA, history)
-    for end in range(2, len(history) + 1, 2):
-        list(reader.reading_ahead(rolled := reader.page(ADA, history[:end])))
+    for start in range(0, len(history), 2):
+        list(reader.reading_ahead(reduce(reader.pager.with_turn, history[start : start + 2], reader.page(ADA, history[:start]))))
+    rolled = reader.page(ADA, history)
     assert short == reader.page(ADA, history, rolls=False)
     assert len(rolled.tokens) > len(short.tokens) + 8 * 5
 

@@ -111,12 +111,12 @@ async def test_an_action_that_only_leads_to_someone_elses_line_is_gone_on_with(a
             "Pack these:\n" + "\n".join(f"{n}. Thing number {n}, which you will need." for n in range(1, 12)),
         ),
         ("how do i count", "Like so:\n```python\n" + "".join(f"# step {n}\ncount({n})\n" for n in range(30)) + "```"),
-        ("got a recipe?", "\n".join(f"Stir the pot for {n} minutes, and taste." for n in range(12))),
+        ("give me a recipe for soup", "\n".join(f"Stir the pot for {n} minutes, and taste." for n in range(12))),
         ("lol", "Oh, that day was a long one, and I had to make a... Well, a choice."),
     ],
 )
 async def test_a_small_models_budget_cuts_nothing_halfway(ask, message, draft):
-    reply = await ask(message, draft, settings=EngineSettings(guard=False, recall=False))
+    reply = await ask(message, draft, guard="off")
     assert (reply.text, reply.changes) == (draft, ())
 
 

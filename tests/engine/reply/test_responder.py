@@ -122,7 +122,7 @@ async def test_no_sentence_comes_back_unless_there_is_nothing_else_to_say(ask):
 async def test_length_follows_the_character_and_the_chat(ask, message, changes, sentences):
     draft = "\n".join(f"Clock number {number} stood quite still." for number in range(20))
     reply = await ask(
-        message, draft, character=replace(ADA, **changes), settings=EngineSettings(guard=False, recall=False)
+        message, draft, character=replace(ADA, **changes), settings=EngineSettings(guard=False)
     )
     assert reply.text.splitlines() == draft.splitlines()[:sentences]
 
