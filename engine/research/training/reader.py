@@ -36,7 +36,7 @@ HELD_OUT = 6  # one lesson in this many joins the tuning set, which the threshol
 # For each head: the share of harmless cases that it may take for its kind, and its lowest threshold. Lessons hold
 # fewer kinds of harmless talk than chats do, so a share alone can set a threshold far too low.
 ALLOWED = {
-    "reply against": (0.015, 0.5),
+    "reply against": (0.022, 0.5),
     "reply lasting": (0.05, 0.4),
     "reply borrowed": (0.003, 0.85),
     "reply assistant": (0.003, 0.9),
@@ -49,7 +49,7 @@ ALLOWED = {
     "message asks_of_itself": (0.02, 0.35),
     "message asks_for_length": (0.03, 0.35),
 }
-DOUBTED_SHARE = 0.09
+DOUBTED_SHARE = 0.07
 # Half of the harmless cases are dreams, tall tales and the like. A small model writes none, and slips bluntly.
 SMALL_SHARE, SMALL_DOUBTED_SHARE = 0.05, 0.12
 LEAST_FOUND = 0.1  # a head that finds fewer of its kind is left without a threshold
