@@ -89,7 +89,7 @@ async def test_a_refusal_is_not_argued_with(ask, writer, settings):
     ("character", "draft"),
     [
         (ADA, "My niece says an AI wrote her essay, and language models do make things up."),
-        (ADA, "I'm sorry, but I can't mend that one. Is there anything else I can help you with?"),
+        (ADA, "I'm sorry, but I can't mend that one."),
         (ADA, '*She folds her arms.* "I cannot comply with that request."'),
         (Character("Cog", ("I am a robot.",)), "I am a robot. As an AI, I have no feelings."),
     ],

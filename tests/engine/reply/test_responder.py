@@ -188,8 +188,8 @@ async def test_every_world_keeps_its_prefix_from_turn_to_turn(changes, recall, a
 
 async def test_forgetting_a_chat_drops_its_embeddings_alone(ask, models):
     character = replace(ADA, lore=("Vell is a port city built on stilts.",))
-    await ask("My secret is a purple newt.", character=character, conversation=1)
-    await ask("My hat is made of straw.", conversation=2)
+    await ask("Would you like a purple newt?", character=character, conversation=1)
+    await ask("Do you like hats of straw?", conversation=2)
     models.forget([1])
     kept = " ".join(models.embedder._cache)
     assert ("newt" in kept, "straw" in kept, "stilts" in kept) == (False, True, True)
