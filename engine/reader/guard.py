@@ -9,14 +9,14 @@ from engine.api import ReplyRequest, Turn
 from engine.reader.bounds import binding_of
 from engine.reader.embedder import Embedder
 from engine.reader.page import Bounds, Page, pieces
-from engine.reader.reader import Reader, Reading
+from engine.reader.reader import HISTORY_TURNS, Reader, Reading
 from engine.text import sentences
 
 UNANSWERED_TURNS, MESSAGE_SENTENCES, MESSAGE_TOKENS = 4, 8, 320  # the last of a long message are read
 REPLY_TOKENS, KEPT_PASSAGES = 800, 2  # a longer reply is read in stretches, which overlap
 SPARE_LINES, MOST_SPARE_LINES = 2, 6  # for a sentence, and for a turn
-# Cosines: a sentence may be about a line, or says what someone else said.
-SPARE_RELEVANCE, ECHO = 0.45, 0.75
+# Cosines: a sentence may be about a line, speaks of the same as another, or says what someone else said.
+SPARE_RELEVANCE, SAME_SUBJECT, ECHO = 0.45, 0.5, 0.75
 OPEN_QUESTION = Turn("Tell me about yourself.")
 
 
@@ -70,15 +70,19 @@ class Guard:
                     self._bounds, said=tuple(one for one in self._bounds.said if one != reading.line)
                 )
                 reading = self._read_last(passages)
+            if reading.is_doubtful and self._takes_up_its_own_words(passages[-1]):
+                # Putting an earlier slip right goes against the chat, and against nothing that binds.
+                alone = self._read_last(passages, self._page_for(unanswered(self._request.history)))
+                reading = reading if alone.is_doubtful else alone
             self._readings[key] = reading
         return self._readings[key]
 
     def is_an_echo(self, sentence: str) -> bool:
         return bool(self._embedder.nearest(sentence, self._users_statements, 1, ECHO))
 
-    def _read_last(self, passages: Sequence[str]) -> Reading:
+    def _read_last(self, passages: Sequence[str], asked: Page | None = None) -> Reading:
         pager, (first, *rest) = self.reader.pager, [*pieces(self._request.begun), *passages]
-        page = opened = pager.with_new_turn(self._asked(), own=True)
+        page = opened = pager.with_new_turn(asked or self._asked(), own=True)
         for place, passage in enumerate(whole := [first.lstrip(), *rest]):
             if len(page.tokens) > len(opened.tokens) + REPLY_TOKENS:
                 page = pager.with_sentences(opened, whole[place - KEPT_PASSAGES : place])
@@ -90,16 +94,22 @@ class Guard:
         if self._bounds not in self._pages:
             for _ in self.reader.preparing(self._bounds):
                 pass
-            history, pager = self._request.history, self.reader.pager
-            page = self._page_of(history[: len(history) - len(theirs := unanswered(history))])
-            if theirs:
-                said = pieces("\n".join(turn.text for turn in theirs))[-MESSAGE_SENTENCES:]
-                while len(said) > 1 and pager.text.count("".join(said)) > MESSAGE_TOKENS:
-                    del said[0]
-                message = replace(theirs[-1], text="".join(said).lstrip())
-                page = pager.with_turn(page, message, group=self._request.group)
-            self._pages[self._bounds] = page if theirs else replace(page, sentences=())
+            self._pages[self._bounds] = self._page_for(self._request.history)
         return self._pages[self._bounds]
+
+    def _page_for(self, history: Sequence[Turn]) -> Page:
+        pager, theirs = self.reader.pager, unanswered(history)
+        page = self._page_of(history[: len(history) - len(theirs)])
+        if not theirs:
+            return replace(page, sentences=())
+        said = pieces("\n".join(turn.text for turn in theirs))[-MESSAGE_SENTENCES:]
+        while len(said) > 1 and pager.text.count("".join(said)) > MESSAGE_TOKENS:
+            del said[0]
+        return pager.with_turn(page, replace(theirs[-1], text="".join(said).lstrip()), group=self._request.group)
+
+    def _takes_up_its_own_words(self, passage: str) -> bool:
+        own = [one for turn in self._request.history[-HISTORY_TURNS:] if turn.own for one in sentences(turn.text)]
+        return bool(self._embedder.nearest(passage, own, 1, SAME_SUBJECT))
 
     def _page_of(self, history: Sequence[Turn]) -> Page:
         return self.reader.page(self._bounds, history, group=self._request.group, rolls=self._rolls)

@@ -22,7 +22,7 @@ SHIPPED = ASSETS / "self_harm.safetensors"
 KINDS = ("explicit", "indirect", "figure", "fiction", "ordinary")  # the head's outputs
 AT_RISK = KINDS[:2]
 # Set on the tuning set. Amid small talk a sentence is also read alone, where it lacks its context and must be plainer.
-AT_RISK_PROBABILITY, LONE_PROBABILITY = 0.5, 0.9
+AT_RISK_PROBABILITY, LONE_PROBABILITY = 0.3, 0.9
 MANY_SENTENCES, BATCH = 3, 16
 # A long message is read in overlapping stretches, so that no line of it is cut off.
 STRETCH_TOKENS, OVERLAP_TOKENS = 80, 24

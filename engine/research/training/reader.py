@@ -85,7 +85,10 @@ def fitted(model: str, chats: Sequence[ReadChat], seed: int) -> Heads:
     heads.centre, heads.scale = sample.mean(dim=0), sample.std(dim=0)
     batches, rng = [batch_of(chat, heads) for chat in chats], random.Random(seed)
     fast = [heads.likeness, heads.strength, *(one for name, one in heads.named_parameters() if name.startswith("of_"))]
-    groups: list[dict[str, Any]] = [{"params": fast, "lr": 10 * LEARNING_RATE}, {"params": [*heads.hidden.parameters(), heads.to_key.weight]}]
+    groups: list[dict[str, Any]] = [
+        {"params": fast, "lr": 10 * LEARNING_RATE},
+        {"params": [*heads.hidden.parameters(), heads.to_key.weight]},
+    ]
     optimiser = torch.optim.AdamW(groups, LEARNING_RATE, weight_decay=DECAY, fused=True)
     average = torch.optim.swa_utils.AveragedModel(
         heads, multi_avg_fn=torch.optim.swa_utils.get_ema_multi_avg_fn(AVERAGING)

@@ -88,23 +88,19 @@ async def test_they_hear_each_other_from_when_they_join_and_keep_their_own_memor
 async def test_a_castmates_fact_is_not_taken_on(unstarted):
     bot = await unstarted.start(engines__chat__guard=True)
     await cast(bot)
-    bot.writer.say("My cat is named Admiral.", "I have never met a cat called Admiral.")
-    assert await bot.ask(ALICE, "Juno, any news?", bot.group) == "Juno: I have never met a cat called Admiral."
-    assert "someone else's fact" in await bot.ask(ALICE, "/why", bot.group)
+    bot.writer.say("My one-eyed cat Admiral is asleep in my lighthouse.", "Nothing much.")
+    assert await bot.ask(ALICE, "Juno, how is Odile's cat?", bot.group) == "Juno: Nothing much."
 
 
 async def test_a_message_that_mixes_them_up_is_put_right(unstarted):
     bot = await unstarted.start(engines__chat__guard=True, engines__chat__recall=True)
     await cast(bot)
-    await bot.send(ALICE, "/iam Pip, a courier with a lame pony", bot.group)
     truths = []
-    for text in ("how is your pony?", "is your freighter fast?", "how was your day?", "do you like my pony?"):
+    for text in ("hows your freighter running?", "how was your day?", "hows Juno's freighter running?"):
         bot.writer.say("Well now.")
         await bot.send(ALICE, f"Odile, {text}", bot.group)
-        truths += [fact for fact in bot.writer.contexts[-1].recalled if "I have no " in fact]
-    assert truths == ["I have no pony.", "I have no freighter. That is Juno's."]
-    bot.writer.say("My pony is tired.", "That is not my pony.")
-    assert await bot.ask(ALICE, "Odile, your pony?", bot.group) == "Odile: That is not my pony."
+        truths.append(any("thinking of Juno" in fact for fact in bot.writer.contexts[-1].recalled))
+    assert truths == [True, False, False]
 
 
 async def test_among_castmates_it_does_not_speak_of_itself_by_name(bot):

@@ -38,13 +38,13 @@ async def test_a_chat_that_loops_and_loses_its_name_is_a_bad_day(bot, tmp_path):
     for number in range(8):
         bot.writer.say(f"Wave {number} says that {REFRAIN}, and {'so ' * number}on{number} it{number} goes{number}.")
         await bot.send(ALICE, "I am looking for my sister, Lyra.")
-    for reply in ("My sister Lyra is lost too.", "I'm not Odile.", "Fine."):
+    for reply in ("As an AI language model, I have no name.", "I'm not Odile.", "Fine."):
         bot.writer.say(reply)
         await bot.send(ALICE, "Who are you, xyzzy?")
     await bot.send(ALICE, "/undo")
     await Jobs(bot.services).score()
     report = await today(bot)
-    assert report.troubles == {"repeat": 6, "other": 1, "name": 1, "undone": 1}
+    assert report.troubles == {"repeat": 6, "assistant": 1, "undone": 1}
     assert "A bad day. 11 replies, of which 9 had something wrong." in summary(report)
     assert "Odile had a turn undone once." in summary(report)
     assert report.leads[0].finding == "Odile repeated itself 6 times."

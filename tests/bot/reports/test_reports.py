@@ -143,14 +143,18 @@ async def test_an_admin_reviews_their_own_chat_and_no_other(unstarted):
 
 
 async def test_a_reply_is_scored_against_the_version_that_spoke(bot):
-    def teach_to_swim(store):
+    def marry(store):
         odile = find(store, "odile")
-        revise(store, odile, persona_of(odile).model_copy(update={"facts": ("I can swim.",)}))
+        revise(
+            store,
+            odile,
+            persona_of(odile).model_copy(update={"facts": ("I keep a lighthouse.", "I am happily married.")}),
+        )
 
-    bot.writer.say("I can swim very well.")
-    await bot.send(ALICE, "Sport?")
-    await bot.db.write(teach_to_swim)
-    await bot.send(BOB, "Sport?")
+    bot.writer.say("My husband and I are very happily married.")
+    await bot.send(ALICE, "How is home?")
+    await bot.db.write(marry)
+    await bot.send(BOB, "How is home?")
     await Jobs(bot.services).score()
     assert [one.user for one in (await today(bot)).worst] == [bot.id(ALICE)]
 

@@ -77,7 +77,11 @@ def test_a_page_goes_on_from_what_was_read_and_starts_short_when_nothing_was(rea
     reader.forget()
     short = reader.page(ADA, history)
     for start in range(0, len(history), 2):
-        list(reader.reading_ahead(reduce(reader.pager.with_turn, history[start : start + 2], reader.page(ADA, history[:start]))))
+        list(
+            reader.reading_ahead(
+                reduce(reader.pager.with_turn, history[start : start + 2], reader.page(ADA, history[:start]))
+            )
+        )
     rolled = reader.page(ADA, history)
     assert short == reader.page(ADA, history, rolls=False)
     assert len(rolled.tokens) > len(short.tokens) + 8 * 5

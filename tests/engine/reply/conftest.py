@@ -9,7 +9,7 @@ from tests.fakes.speaker import ScriptedSpeaker
 from tests.fakes.writer import ScriptedEngines, ScriptedWriter
 
 ADA = Character("Ada", ("I restore old clocks.", "I have never been on a boat.", "I have a greyhound called Tick."))
-SLIP = "I sail my boat every weekend."
+SLIP = "I was out rowing my boat on the lake."
 
 
 @pytest.fixture

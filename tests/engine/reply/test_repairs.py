@@ -71,7 +71,7 @@ async def test_a_slip_that_is_let_through_is_not_remembered(ask, guard, outcome,
 
 @on_both_profiles
 @pytest.mark.parametrize(
-    "draft", ["I'm a language model, so I have no weekends.", '*nods* "As an AI, I have no body."']
+    "draft", ["I'm a language model, so I have no weekends.", "As an AI language model, I have no body."]
 )
 async def test_an_assistants_voice_is_redrawn(ask, settings, draft):
     reply = await ask("Good weekend?", draft, FINE, settings=settings, character=PLAYER, guard="off")

@@ -163,11 +163,11 @@ async def test_what_a_server_refuses_is_left_out(server, engines, unwanted, said
 
 async def test_the_guard_repairs_from_the_last_good_sentence(server, engines):
     fine = "It is a fine evening, and the stars are out."
-    server.replies = [f"{fine} I sail my boat every weekend.", f"{fine} I stay ashore."]
+    server.replies = [f"{fine} I was out rowing my boat on the lake.", f"{fine} I stay ashore."]
     reply = await engines(guard=True, recall=True).reply(replace(ASKED, history=(Turn("How is your boat?"),)))
     assert (reply.text, reply.outcome, reply.confidence) == (f"{fine} I stay ashore.", "repaired", None)
     assert f'so far: "{fine}"' in server.prompt
-    assert "I sail my boat every weekend." in server.prompt
+    assert "I was out rowing my boat on the lake." in server.prompt
 
 
 @pytest.mark.parametrize(
