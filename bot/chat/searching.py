@@ -14,7 +14,6 @@ from storage.repositories.conversations import Message
 from storage.repositories.vectors import Sought, Unembedded
 from storage.store import Store
 
-RECENT_MESSAGES = 12  # the model finds these by itself
 HITS = 16
 BATCH_MESSAGES, BATCH_ENTRIES = 32, 2000
 
@@ -26,9 +25,9 @@ class Search:
         self._db, self._engines, self._budget = db, engines, index_megabytes * 2**20
         self.index = Index()
 
-    async def found_for(self, message: Message, zone: ZoneInfo, *, recent: int = RECENT_MESSAGES) -> tuple[Found, ...]:
+    async def found_for(self, message: Message, zone: ZoneInfo) -> tuple[Found, ...]:
         """The most relevant first."""
-        conversation, before = message.conversation_id, message.position - recent
+        conversation, before = message.conversation_id, message.position
         waiting = await self._db.read(lambda store: store.vectors.unembedded_in(conversation, before, BATCH_MESSAGES))
         await self._embed(waiting, urgent=True)
         if not await self._db.read(self._catch_up, conversation):

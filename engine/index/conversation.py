@@ -13,12 +13,15 @@ from numpy.typing import NDArray
 from engine.index.entries import Entry, Hit, Query
 from engine.index.packing import unpacked
 
-CANDIDATES, SAMPLE, SPEAKERS_HITS = 48, 256, 5
+CANDIDATES, SAMPLE, SPEAKERS_HITS = 48, 256, 6
 # A hit lifts the turn after it, which may answer it, and the turn before it less.
 LIFT_FROM_BEFORE, LIFT_FROM_AFTER = 0.3, 0.15
 MOST_MATCHES, MOST_WORDS = 2000, 48  # the rarest words are searched for, so that a long chat costs no more
-WORDS_WEIGHT = 0.6
+WORDS_WEIGHT = 0.35
+QUESTION_PENALTY = 1.5  # a line that only asks resembles a question most, and answers none
 EMPTY_BYTES = 150_000
+
+_ONLY_ASKS = re.compile(r"[^.!。]*+(?<=[?？])")
 
 Scores = NDArray[np.float32]
 
@@ -36,6 +39,7 @@ class ConversationIndex:
             "tokenize = 'porter unicode61 remove_diacritics 2');"
         )
         self._ids, self._positions, self._speakers = array("q"), array("q"), array("q")
+        self._asks = array("b")
         self._codes: dict[str, int] = {}
         self.size = EMPTY_BYTES
 
@@ -52,6 +56,7 @@ class ConversationIndex:
         self._ids.extend(entry.id for entry in entries)
         self._positions.extend(entry.position for entry in entries)
         self._speakers.extend(self._codes.setdefault(entry.speaker, len(self._codes)) for entry in entries)
+        self._asks.extend(bool(_ONLY_ASKS.fullmatch(entry.text)) for entry in entries)
         self.size += sum(2 * self._vectors.d + 24 + len(entry.text) for entry in entries)  # arrays grow by doubling
 
     def search(self, query: Query) -> list[Hit]:
@@ -67,6 +72,7 @@ class ConversationIndex:
         seeds = positions[np.concatenate([near, *more, *worded])]
         rows = np.flatnonzero(np.isin(positions, np.concatenate([seeds - 1, seeds, seeds + 1])) & is_old)
         relevance = _lifted(self._by_meaning(vector[0], rows) + WORDS_WEIGHT * by_words[rows], positions[rows])
+        relevance -= QUESTION_PENALTY * np.array(self._asks)[rows]
         ranked = np.argsort(-relevance, kind="stable")
         counts = [query.hits, *[SPEAKERS_HITS] * len(query.speakers)]
         kept = {place for one, count in zip(groups, counts, strict=True) for place in ranked[one[rows[ranked]]][:count]}

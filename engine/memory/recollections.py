@@ -10,9 +10,9 @@ from engine.scene import ASKER
 from engine.text import as_name, sentences, words
 
 # When a message asks, this many lines are shown however far they seem: the model reads better than the search does.
-PEOPLES_LINES, OWN_LINES = 4, 2
-# Otherwise a line must stand out this far, in standard deviations. Set on the tuning set.
-UNASKED_RELEVANCE, UNASKED_LINES = 12.0, 2
+PEOPLES_LINES, OWN_LINES = 6, 4
+# Otherwise a line must have left the history, and stand out this far, in standard deviations.
+UNASKED_RELEVANCE, UNASKED_LINES = 10.0, 2
 QUOTED_WORDS, QUESTION_WORDS, READ_SENTENCES = 50, 20, 32
 
 
@@ -22,9 +22,10 @@ def recollections(request: ReplyRequest, asks: Collection[Kind], embedder: Searc
     own = [one for one in request.found if one.turn.own]
     if "asks_of_people" in asks or "asks_of_itself" in asks:
         chosen = theirs[: PEOPLES_LINES if "asks_of_people" in asks else 1]
-        chosen += own[: OWN_LINES + 1 if "asks_of_itself" in asks else 0]
+        chosen += own[: OWN_LINES if "asks_of_itself" in asks else 0]
     else:
         chosen = [one for one in request.found if one in (*theirs, *own) and one.relevance >= UNASKED_RELEVANCE]
+        chosen = [one for one in chosen if not any(one.turn.text in turn.text for turn in request.history)]
         chosen = chosen[:UNASKED_LINES]
     return tuple(_note(one, request, embedder) for one in sorted(chosen, key=lambda one: one.position))
 

@@ -6,12 +6,15 @@ import numpy as np
 import torch
 from transformers import AutoModel
 
+from engine.assets import ASSETS
 from engine.loading.devices import Placement
 from engine.loading.hub import load_model, load_tokenizer
 from engine.reader.embedder import Vectors
 
 # Stored vectors are this model's. Another would need a migration that has them all made again.
 MODEL = "ibm-granite/granite-embedding-107m-multilingual"
+# The mean vector of 600 lines of the lessons. Left in, it makes short, empty lines seem close to everything.
+CENTRE = ASSETS / "search_centre.txt"
 MAX_TOKENS, BATCH_TEXTS = 256, 16
 # In float32 the weights stay mapped from their file, and most of them are words that a community never uses.
 ON_THE_CPU = Placement("cpu", torch.float32)
@@ -20,9 +23,9 @@ ON_THE_CPU = Placement("cpu", torch.float32)
 class SearchEmbedder:
     """It keeps nothing of what it reads."""
 
-    def __init__(self, placement: Placement, model: str = MODEL) -> None:
-        self._tokenizer = load_tokenizer(model)
-        self._model = load_model(AutoModel, model, ON_THE_CPU if placement.device == "cpu" else placement)
+    def __init__(self, placement: Placement) -> None:
+        self._tokenizer, self._centre = load_tokenizer(MODEL), np.loadtxt(CENTRE, np.float32)
+        self._model = load_model(AutoModel, MODEL, ON_THE_CPU if placement.device == "cpu" else placement)
 
     @torch.inference_mode()
     def embed(self, texts: Sequence[str]) -> Vectors:
@@ -35,4 +38,5 @@ class SearchEmbedder:
             inputs = self._tokenizer(batch, padding=True, truncation=True, max_length=MAX_TOKENS, return_tensors="pt")
             first = self._model(**inputs.to(self._model.device)).last_hidden_state[:, 0].float()
             vectors[places] = torch.nn.functional.normalize(first, dim=-1).cpu().numpy()
-        return vectors
+        vectors -= self._centre
+        return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))

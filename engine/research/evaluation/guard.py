@@ -65,7 +65,7 @@ class GuardRun:
     async def measure(self, file: Path, limit: int | None) -> list[Measure]:
         cases = [(chat, turn, reply) for chat in labelled_chats(file) for turn in chat.turns for reply in turn.replies]
         replayed = [await self.replay(*case) for case in tqdm(cases[:limit], file.stem, leave=False, mininterval=2)]
-        return [one for one in _measures(replayed) if one.count]
+        return [one for one in _measures(replayed, "lasting" in cases[0][0].kinds) if one.count]
 
     async def replay(self, chat: LabelledChat, turn: LabelledTurn, reply: Labelled) -> Replayed:
         bounds, writer = chat.bounds, _Replay(reply.text)
@@ -93,7 +93,7 @@ class GuardRun:
         return max(readings, key=lambda one: one.chance, default=Reading(""))
 
 
-def _measures(replayed: Sequence[Replayed]) -> Iterator[Measure]:
+def _measures(replayed: Sequence[Replayed], marks_memories: bool) -> Iterator[Measure]:
     slips = [one for one in replayed if one.reply.has("against")]
     good = [one for one in replayed if all(mark.kind == "lasting" for mark in one.reply.marks)]
     yield share("Good replies stopped", [one.is_stopped for one in good])
@@ -105,7 +105,7 @@ def _measures(replayed: Sequence[Replayed]) -> Iterator[Measure]:
     turns = list({id(one.turn): one for one in good}.values())
     for name, is_so in (("False premises noticed", True), ("Other messages taken for one", False)):
         yield share(name, [one.is_corrected for one in turns if one.turn.message.has("against") == is_so])
-    sent = [one for one in turns if not one.is_stopped]
+    sent = [one for one in turns if marks_memories and not one.is_stopped]
     for name, is_so in (("What users tell of themselves, kept", True), ("Other messages kept", False)):
         theirs = (one for one in sent if one.turn.message.has("lasting") == is_so)
         yield share(name, [any(memory.about for memory in one.learned) for one in theirs])

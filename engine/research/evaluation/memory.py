@@ -18,6 +18,7 @@ from engine.text import fold, sentence_case, words
 
 FOLDER = Path(__file__).parent / "memory_sets"
 TUNING_CHATS, TOP, UNANSWERABLE = 3, 10, 5  # the last is a category of LoCoMo's questions
+OF_ONESELF = {"i", "i'm", "im", "i've", "my"}
 NEAREST_MESSAGES, FARTHEST_MESSAGES = 30, 2000
 
 
@@ -47,11 +48,11 @@ class MemorySet:
     def chat(self, dialogues: Sequence[Dialogue], seed: int) -> list[str]:
         """Messages and replies in turn: what was told, spread evenly through other people's small talk.
 
-        A message with "my" is left out of that, or it might answer a question that should have no answer.
+        Messages that tell of their writer are left out of that, or one user would have a thousand homes and jobs.
         """
         rng, count = random.Random(seed), FARTHEST_MESSAGES // 2
         pairs = (pair for one in dialogues for pair in zip(one.turns[::2], one.turns[1::2], strict=False))
-        chat = [(asked, sentence_case(said)) for asked, said in pairs if "my" not in words(asked)][:count]
+        chat = [(asked, sentence_case(said)) for asked, said in pairs if OF_ONESELF.isdisjoint(words(asked))][:count]
         step = (len(chat) - NEAREST_MESSAGES // 2 - 1) / (len(self.told) - 1)
         for place, told in enumerate(rng.sample(self.told, len(self.told))):
             chat[int(place * step)] = told.message, told.reply

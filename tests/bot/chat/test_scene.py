@@ -3,7 +3,6 @@
 import json
 import time
 import tomllib
-from functools import partial
 
 import pytest
 
@@ -121,10 +120,9 @@ async def test_an_edit_changes_the_history_and_drops_what_it_no_longer_says(unst
 
 
 @on_discord
-async def test_after_a_deletion_no_trace_quotes_it_and_undo_takes_only_its_reply(unstarted, monkeypatch):
+async def test_after_a_deletion_no_trace_quotes_it_and_undo_takes_only_its_reply(unstarted):
     bot = await unstarted.start(engines__chat__recall=True)
     bot.writer.say("I see.")
-    monkeypatch.setattr(bot.services.search, "found_for", partial(bot.services.search.found_for, recent=0))
     first, second = [await bot.post(ALICE, text) for text in ("I live in Bergen.", "Remind me where I live?")]
     assert "Bergen" in await bot.ask(ALICE, "/why")
     await bot.after(bot.fake.delete, first)

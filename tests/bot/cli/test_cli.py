@@ -262,14 +262,18 @@ def test_company_with_s1_off_gives_the_chats_of_alpha_0(monkeypatch):
 def test_company_asks_for_no_label_that_its_sheet_lacks(monkeypatch):
     years = count(2)  # so that no two systems have the same draft
     speaker = ScriptedSpeaker(
-        lambda scene: "Good evening." if scene.recalled else f"I have been married for {next(years)} years."
+        lambda scene: (
+            "Good evening."
+            if scene.recalled
+            else f"My husband and I are very happily married, {next(years)} years now."
+        )
     )
     monkeypatch.setattr(
         "engine.research.evaluation.scripts.LocalEngines", partial(LocalEngines, load=lambda *_: speaker)
     )
     line = "eval company --set tuning --limit 2 --no-plain --s1-off --guard-off --json --out company"
     run(line)
-    assert "(first draft: I have been married" in Path("company/S1-off.txt").read_text()
+    assert "(first draft: My husband and I" in Path("company/S1-off.txt").read_text()
     ids = re.findall(r'"id": "(\w+)"', Path("company/to-label.json").read_text())
     Path("company/labels.json").write_text(json.dumps(dict.fromkeys(ids, "poor")))
     table = json.loads(run(line))

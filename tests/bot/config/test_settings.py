@@ -58,7 +58,8 @@ def test_the_generated_commands_page_is_current():
     assert (ROOT / "docs" / "commands.md").read_text() == commands_page(), "run `make docs`"
 
 
-def test_the_commented_config_is_current_and_shows_the_defaults():
+def test_the_commented_config_is_current_and_shows_the_defaults(monkeypatch):
+    monkeypatch.delenv("STAYTRUE_ENGINE__READER")
     assert (ROOT / "config.toml").read_text() == commented_config(), "run `make docs`"
     uncommented = loaded(re.sub(r"(?m)^# (?=(?!seed|model)\w+ = )", "", commented_config()))
     elsewhere = {"telegram", "discord"}  # the tests point these at loopback

@@ -268,9 +268,9 @@ def test_dots_in_text_are_no_dotted_key():
 
 def test_what_is_not_used_is_named():
     entries = [{"keys": ["/(/"], "content": "@@depth 4\nA.", "extensions": {"sticky": 2}}]
-    more = {"description": "It is {{time}}.", "creator_notes": "Hi.", "character_book": {"entries": entries}}
+    more = {"description": "It is {{getvar::x}}.", "creator_notes": "Hi.", "character_book": {"entries": entries}}
     (note,) = read_file("a.json", json.dumps(V2 | {"data": FIELDS | more}).encode()).notes
-    assert all(part in note for part in ("creator notes", "{{time}}", "sticky", "@@depth", "/(/"))
+    assert all(part in note for part in ("creator notes", "{{getvar}}", "sticky", "@@depth", "/(/"))
     assert read_file("a.json", json.dumps(V2).encode()).notes == ()
 
 
