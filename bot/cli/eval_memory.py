@@ -1,8 +1,9 @@
 """`staytrue eval memory`: a long chat in a database of its own, through the bot's own search and prompt."""
 
 import asyncio
+import sys
 import time
-from dataclasses import replace
+from dataclasses import astuple, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
@@ -29,7 +30,7 @@ from bot.config.settings import DatabaseSettings
 from bot.messages import Place
 from bot.personas import library
 from bot.services import Services
-from engine.api import ReplyRequest
+from engine.api import ReplyRequest, Turn
 from engine.index.packing import packed
 from engine.measures import Measure, share
 from engine.research.evaluation.corpora import DataFolder
@@ -92,25 +93,38 @@ def memory(
 class _Trial:
     def __init__(self, services: Services, player: "Player", cases: MemorySet, limit: int | None) -> None:
         self._services, self._player, self._user = services, player, cases.user
+        self._messages = {one.message for one in cases.told}
         self._told, self._untold, self._small_talk = cases.told[:limit], cases.untold[:limit], cases.small_talk[:limit]
 
     async def measure(self, chat: list[str], out: Path | None) -> list[Measure]:
         last = await self._services.db.write(self._fill, chat)
+        await self._remember()
         await self._services.search.fill_in()
         groups = [one.question for one in self._told], self._untold, self._small_talk
         told, untold, small_talk = [[await self._request(last, text) for text in texts] for texts in groups]
         self._services.search.index.close()
-        shown = [" ".join(await self._player.notes_for(request)) for request in told]
+        shown = [" ".join(await self._notes(request)) for request in told]
         measures = [
             share(
                 "Old things that reach the prompt",
                 [one.is_in(text) for one, text in zip(self._told, shown, strict=True)],
             ),
-            share(
-                "Small talk that gets a recollection", [bool(await self._player.notes_for(one)) for one in small_talk]
-            ),
+            share("Small talk that gets a recollection", [bool(await self._notes(one)) for one in small_talk]),
         ]
         return [*measures, *await self._answers(told, untold, out)] if out else measures
+
+    async def _notes(self, request: ReplyRequest) -> tuple[str, ...]:
+        return (await self._player.recalled_for(request)).scene.notes
+
+    async def _remember(self) -> None:
+        """What was told leaves the memories that the reader finds in it. The small talk around it is not read."""
+        db = self._services.db
+        character = library.character_of(await db.read(library.speaking, PLACE))
+        for said in await db.read(lambda store: store.conversations.to_summarise(1, 0, sys.maxsize)):
+            if said.text in self._messages:
+                asked = ReplyRequest("", character, (Turn(said.text, author=self._user),), sender=PLACE.chat)
+                for one in (await self._player.recalled_for(asked)).told:
+                    await db.write(lambda store, *row: store.memories.add(1, *row), said.id, *astuple(one))
 
     async def _answers(self, told: list[ReplyRequest], untold: list[ReplyRequest], out: Path) -> list[Measure]:
         with tqdm(desc="Asking", total=len(told) + len(untold), mininterval=2) as progress:

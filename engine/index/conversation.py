@@ -18,6 +18,7 @@ CANDIDATES, SAMPLE, SPEAKERS_HITS = 48, 256, 6
 LIFT_FROM_BEFORE, LIFT_FROM_AFTER = 0.3, 0.15
 MOST_MATCHES, MOST_WORDS = 2000, 48  # the rarest words are searched for, so that a long chat costs no more
 WORDS_WEIGHT = 0.35
+MEMORY_BONUS = 2.5  # most of what is asked about later is something that its speaker told of themselves
 QUESTION_PENALTY = 1.5  # a line that only asks resembles a question most, and answers none
 EMPTY_BYTES = 150_000
 
@@ -39,7 +40,7 @@ class ConversationIndex:
             "tokenize = 'porter unicode61 remove_diacritics 2');"
         )
         self._ids, self._positions, self._speakers = array("q"), array("q"), array("q")
-        self._asks = array("b")
+        self._priors = array("f")
         self._codes: dict[str, int] = {}
         self.size = EMPTY_BYTES
 
@@ -56,7 +57,7 @@ class ConversationIndex:
         self._ids.extend(entry.id for entry in entries)
         self._positions.extend(entry.position for entry in entries)
         self._speakers.extend(self._codes.setdefault(entry.speaker, len(self._codes)) for entry in entries)
-        self._asks.extend(bool(_ONLY_ASKS.fullmatch(entry.text)) for entry in entries)
+        self._priors.extend(map(_prior, entries))
         self.size += sum(2 * self._vectors.d + 24 + len(entry.text) for entry in entries)  # arrays grow by doubling
 
     def search(self, query: Query) -> list[Hit]:
@@ -64,7 +65,8 @@ class ConversationIndex:
         positions, speakers = np.array(self._positions), np.array(self._speakers)
         vector, by_words, is_old = unpacked([query.vector]), self._by_words(query.text), positions < query.before
         groups = [is_old, *(is_old & (speakers == self._codes.get(one, -1)) for one in query.speakers)]
-        near = self._nearest(vector, is_old, CANDIDATES)
+        priors = np.array(self._priors)
+        near = np.concatenate([self._nearest(vector, one, CANDIDATES) for one in (is_old, is_old & (priors > 0))])
         # A speaker who is well among those needs no search of their own.
         more = [self._nearest(vector, one, SPEAKERS_HITS) for one in groups[1:] if one[near].sum() < SPEAKERS_HITS]
         matched = np.flatnonzero(by_words > 0)
@@ -72,7 +74,7 @@ class ConversationIndex:
         seeds = positions[np.concatenate([near, *more, *worded])]
         rows = np.flatnonzero(np.isin(positions, np.concatenate([seeds - 1, seeds, seeds + 1])) & is_old)
         relevance = _lifted(self._by_meaning(vector[0], rows) + WORDS_WEIGHT * by_words[rows], positions[rows])
-        relevance -= QUESTION_PENALTY * np.array(self._asks)[rows]
+        relevance += priors[rows]
         ranked = np.argsort(-relevance, kind="stable")
         counts = [query.hits, *[SPEAKERS_HITS] * len(query.speakers)]
         kept = {place for one, count in zip(groups, counts, strict=True) for place in ranked[one[rows[ranked]]][:count]}
@@ -104,6 +106,10 @@ class ConversationIndex:
             ):
                 scores[row] = score
         return np.asarray((scores - scores.mean()) / max(scores.std(), 1.0))
+
+
+def _prior(entry: Entry) -> float:
+    return MEMORY_BONUS if entry.is_memory else -QUESTION_PENALTY if _ONLY_ASKS.fullmatch(entry.text) else 0
 
 
 def _lifted(scores: Scores, positions: NDArray[np.int64]) -> Scores:

@@ -9,6 +9,7 @@ class Entry(NamedTuple):
     speaker: str
     text: str
     vector: str
+    is_memory: bool = False
 
 
 class Query(NamedTuple):

@@ -12,7 +12,7 @@ from engine.text import as_name, sentences, words
 # When a message asks, this many lines are shown however far they seem: the model reads better than the search does.
 PEOPLES_LINES, OWN_LINES = 6, 4
 # Otherwise a line must have left the history, and stand out this far, in standard deviations.
-UNASKED_RELEVANCE, UNASKED_LINES = 10.0, 2
+UNASKED_RELEVANCE, UNASKED_LINES = 11.0, 2
 QUOTED_WORDS, QUESTION_WORDS, READ_SENTENCES = 50, 20, 32
 
 

@@ -104,11 +104,11 @@ class Vectors:
         if rows:
             self.sql.execute(insert(VectorRow), rows)
 
-    def since(self, conversation: int, after: int, most: int) -> list[tuple[int, int, str, str, str]]:
-        """Each later vector's id, position, speaker, words and value. The character's speaker is empty."""
+    def since(self, conversation: int, after: int, most: int) -> list[tuple[int, int, str, str, str, bool]]:
+        """Each later vector's id, position, speaker (none for the character), words, value, and if it is a memory's."""
         rows = self.sql.execute(_SINCE, {"conversation": conversation, "after": after, "most": most})
         return [
-            (number, position, "" if own else user, f"{author}: {memory or text}", vector)
+            (number, position, "" if own else user, f"{author}: {memory or text}", vector, bool(memory))
             for number, position, own, user, author, text, memory, vector in rows
         ]
 

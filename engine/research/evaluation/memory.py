@@ -76,7 +76,7 @@ def _shares(index: Index, number: int, chat: Any, embed: Callable[[list[str]], l
     turns = [turn for session in chat["conversation"].values() if isinstance(session, list) for turn in session]
     ids, texts = {turn["dia_id"]: place + 1 for place, turn in enumerate(turns)}, [_line(turn) for turn in turns]
     vectors = zip(turns, texts, embed(texts), strict=True)
-    entries = [Entry(place + 1, place, turn["speaker"], *said) for place, (turn, *said) in enumerate(vectors)]
+    entries = [Entry(place + 1, place, turn["speaker"], text, one) for place, (turn, text, one) in enumerate(vectors)]
     index.add(number, 0, entries, 0)
     asked = [one for one in chat["qa"] if one["category"] != UNANSWERABLE and ids.keys() & set(one["evidence"])]
     for one, vector in zip(asked, embed([one["question"] for one in asked]), strict=True):

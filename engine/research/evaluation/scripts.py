@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 from engine.api import Character, Reply, ReplyRequest, Turn
 from engine.errors import SilenceError
 from engine.hosting.local import LocalEngines
-from engine.reply.hearing import read, recall
+from engine.reply.hearing import Recalled, read, recall
 from engine.reply.responder import Responder
 from engine.research.journal import Journal, identity, weights_stamp
 from engine.settings import EngineSettings, HostSettings
@@ -86,12 +86,12 @@ class Player:
                 self.journal[self.key(request, settings.model_copy(update={"guard": False}))] = asdict(reply)
         return _REPLY.validate_python(self.journal[key])
 
-    async def notes_for(self, request: ReplyRequest) -> tuple[str, ...]:
-        """What would be recollected for it. That needs the reader, and no writer."""
+    async def recalled_for(self, request: ReplyRequest) -> Recalled:
+        """That needs the reader, and no writer."""
         models, settings = self.engines.models, self._settings
 
-        def recalled() -> tuple[str, ...]:
-            return recall(read(request, settings, models, models.reader_for(settings)), settings, models).scene.notes
+        def recalled() -> Recalled:
+            return recall(read(request, settings, models, models.reader_for(settings)), settings, models)
 
         return await self.engines.worker.run(recalled)
 

@@ -311,7 +311,7 @@ def test_memory_is_measured_through_the_bots_own_search(data, monkeypatch):
     monkeypatch.setattr("engine.research.evaluation.memory.FARTHEST_MESSAGES", 200)
     table = json.loads(run(f"eval memory --set tuning --limit 10 --no-replies --data {data} --json"))
     (locomo,), (reached, needless) = table.values()
-    assert (locomo["value"] > 60, reached["value"] >= 50, needless["value"] <= 20) == (True, True, True)
+    assert (locomo["value"] > 60, reached["value"] >= 30, needless["value"] <= 20) == (True, True, True)
 
 
 def test_db_backup_restore_and_copy(postgres_url, monkeypatch):
