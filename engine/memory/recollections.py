@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from dataclasses import replace
 
 from engine.api import Found, ReplyRequest
 from engine.reader.heads import Kind
@@ -13,11 +14,17 @@ from engine.text import as_name, sentences, words
 PEOPLES_LINES, OWN_LINES = 6, 4
 # Otherwise a line must have left the history, and stand out this far, in standard deviations.
 UNASKED_RELEVANCE, UNASKED_LINES = 11.0, 2
+RECENT_TURNS = 12  # the model finds these by itself, though a small one is helped by their memories
+BARE_ANSWER_WORDS = 10
 QUOTED_WORDS, QUESTION_WORDS, READ_SENTENCES = 50, 20, 32
 
 
 def recollections(request: ReplyRequest, asks: Collection[Kind], embedder: SearchEmbedder) -> tuple[str, ...]:
     """Oldest first. `asks` is what the reader made of the message."""
+    recent = {turn.text for turn in request.history[-RECENT_TURNS:]}
+    request = replace(
+        request, found=tuple(one for one in request.found if one.is_memory or one.turn.text not in recent)
+    )
     theirs = _of_those_meant(request, asks)
     own = [one for one in request.found if one.turn.own]
     if "asks_of_people" in asks or "asks_of_itself" in asks:
@@ -48,7 +55,8 @@ def _note(found: Found, request: ReplyRequest, embedder: SearchEmbedder) -> str:
     text = _quoted(_nearest_stretch(found.turn.text, request.history[-1].text, embedder), QUOTED_WORDS)
     # An answer such as "A nurse gave it to me" or "Kiwi" means something only beside its question.
     question = next((one for one in reversed(sentences(found.before)) if found.turn.own or "?" in one), "")
-    after = f", after {_quoted(question, QUESTION_WORDS)}" if question and not found.is_memory else ""
+    is_bare = not found.is_memory and (found.turn.own or len(found.turn.text.split()) <= BARE_ANSWER_WORDS)
+    after = f", after {_quoted(question, QUESTION_WORDS)}" if question and is_bare else ""
     who = "You" if found.turn.own else ASKER if _is_askers(found, request) else as_name(found.turn.author)
     return f"{who} said {found.age}{after}: {text}"
 

@@ -31,8 +31,8 @@ ADVICE: dict[FaultKind, str] = {
 }
 UNRECITED = "That is only background. Do not recite it. Answer this message, in your own words:"
 IF_IT_ANSWERS = (
-    "If one of these answers the next message, give that answer, and leave out the others. If none does, do not guess: "
-    "say that you were never told."
+    "If one of these answers the next message, give that answer, and leave out the others. What someone else said "
+    "is true of them, and not of you. If none answers it, do not guess: say that you were never told."
 )
 KEPT_FIRINGS = 256
 SETTING_SHARE, PINS_SHARE = 0.04, 0.12

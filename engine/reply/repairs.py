@@ -62,6 +62,8 @@ class Repairs:
         self._faults.append(fault)
         said.changes.append(fault.kind)
         said.rewind(stopped, keep_stump=fault.mild)
+        if fault.against and self.heard.has("asks_of_people"):
+            fault = Fault("borrowed")  # it said "my" for "your". Given its own fact, it would answer with that
         return replace(
             scene,
             fault=fault.kind,

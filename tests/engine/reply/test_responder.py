@@ -281,3 +281,8 @@ async def test_a_users_relation_is_not_the_characters(ask, told, message, draft,
     history = (Turn(told, author="Sam"), Turn("Oh dear.", own=True), Turn(message, author="Sam"))
     reply = await ask(message, draft, "It was Nadia, as you said.", history=history)
     assert reply.text == ("It was Nadia, as you said." if stopped else draft)
+
+
+async def test_a_slip_in_answer_to_a_question_about_the_user_is_taken_for_a_mix_up(ask, writer):
+    reply = await ask("what did i tell you my hobby is?", SLIP, "You go rowing.")
+    assert (reply.text, writer.contexts[-1].fault, writer.contexts[-1].recalled) == ("You go rowing.", "borrowed", ())
