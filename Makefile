@@ -2,10 +2,13 @@ PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALLED := .venv/.installed
 
-.PHONY: run install gguf extras test lint docs pins
+.PHONY: run web install gguf extras test lint docs pins
 
 run: $(INSTALLED)
 	@$(BIN)/staytrue run
+
+web: $(INSTALLED)
+	@$(BIN)/staytrue web
 
 install: $(INSTALLED)
 
@@ -31,7 +34,7 @@ lint: extras
 
 # Rewrites the files that are generated from the code. A test fails while they are stale.
 docs: $(INSTALLED)
-	$(BIN)/python -m bot.config.reference
+	$(BIN)/python -m bot.cli.reference
 
 # Pins what .venv holds now. torch brings the GPU libraries that suit each machine, so those are left to it.
 pins: extras

@@ -13,8 +13,8 @@ import numpy as np
 import psutil
 
 from bot.app import open_database
-from bot.chat.searching import Search
 from bot.config.settings import Config, Settings
+from bot.searching import Search
 from engine.hosting.local import LocalEngines
 from engine.index.entries import Entry
 from engine.index.packing import packed

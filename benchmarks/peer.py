@@ -17,6 +17,7 @@ from benchmarks.llama_peer import Peer
 from bot.app import open_database
 from bot.chat.reception import Reception
 from bot.chat.warming import warm
+from bot.commands.runs import CommandRuns
 from bot.config.settings import load_config
 from bot.personas import library
 from bot.personas.files import read_path, with_facts
@@ -49,7 +50,7 @@ class Chats:
         config, self._terminal = load_config(), Terminal("nobody")
         self.engines = LocalEngines(config.settings.engine, config.settings.engines, self._load)
         self.services = Services(config, db, self.engines, {"terminal": self._terminal})
-        self._reception = Reception(self.services)
+        self._reception = Reception(self.services, CommandRuns(self.services))
         self._scenes: list[Any] = []
         self._kept: list[list[int]] = []
 

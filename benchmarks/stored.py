@@ -13,13 +13,13 @@ from sqlalchemy import func, insert, select, update
 from benchmarks.measuring import peak_gigabytes
 from benchmarks.workload import ODILE, QUESTIONS
 from bot.app import open_database
-from bot.chat.aftermath import finish_exchange
+from bot.chat.aftermath import Cost, finish_exchange
 from bot.chat.bursts import next_burst
 from bot.chat.turns import begin_exchange
 from bot.config.settings import Config, Settings
 from bot.messages import Incoming, Place
 from bot.personas.files import read_file
-from bot.personas.library import create, speaking
+from bot.personas.library import save, speaking
 from bot.platforms.terminal import Terminal
 from bot.reports.archive import Archive
 from bot.reports.building import build_report
@@ -84,7 +84,7 @@ def turn_milliseconds(config: Config, db: Database) -> float:
             assert burst
             turn = begin_exchange(store, burst, services)
         with db.transaction() as store:
-            finish_exchange(store, turn, Reply("Hello.", "Hello."), 1.0, services)
+            finish_exchange(store, turn, Reply("Hello.", "Hello."), Cost(1.0, ()), services)
         taken.append(time.perf_counter() - started)
     return 1000 * median(taken)
 
@@ -97,7 +97,7 @@ def import_seconds(db: Database, entries: int) -> float:
     )
     started = time.perf_counter()
     with db.transaction() as store:
-        create(store, read_file("card.json", data.encode()).persona, None, "")
+        save(store, f"card-{len(data)}", read_file("card.json", data.encode()).persona, None)
     return time.perf_counter() - started
 
 

@@ -1,27 +1,13 @@
-"""Start-up and shutdown."""
+"""Opens what every command stands on: the database and the engine."""
 
-import asyncio
-import gc
 import logging
-import signal
-from collections.abc import Coroutine, Iterator, Mapping
-from contextlib import closing, contextmanager, nullcontext, suppress
-from typing import Any
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, nullcontext
 
-from bot.chat.lanes import pause_after
-from bot.chat.reception import Reception
-from bot.chat.self_harm import load_reader
-from bot.chat.warming import warm
 from bot.config.settings import Config
-from bot.errors import UserError
 from bot.ops.health import ENGINE
-from bot.ops.sharing import share_work
-from bot.ops.supervision import STEADY_SECONDS, supervise
-from bot.ops.watchdog import Watchdog
 from bot.personas.library import install_bundled
-from bot.platforms.protocol import Service
 from bot.reports.archive import Archive
-from bot.reports.jobs import Jobs
 from bot.services import Services
 from engine.api import Engines
 from engine.errors import EngineError, ServerError
@@ -32,13 +18,8 @@ from storage.backup.editing import encrypt_backups
 from storage.database import Database
 from storage.errors import StorageError
 from storage.schema import needs_upgrade
-from storage.store import Store
 
 log = logging.getLogger(__name__)
-
-SHUTDOWN_GRACE_SECONDS = 8  # Docker kills after ten
-SHORT_RUNS = "short_runs"
-FREE_SHORT_RUNS = 3  # after these, each start waits twice as long as the last
 
 
 @contextmanager
@@ -101,94 +82,3 @@ async def _load_with_fallbacks(services: Services, name: str) -> str:
     for failure in errors:
         services.health.down(ENGINE, services.health.record("loading an engine", failure))
     return ", and falls back on ".join(loaded) or f"not ready. {errors[0]}"
-
-
-async def serve(services: Services, platforms: Mapping[str, Service]) -> None:
-    """Run until a signal comes, or until every platform has failed for good."""
-    from bot.ops.monitoring import monitored
-
-    stopping = asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        with suppress(NotImplementedError):  # on Windows, Ctrl-C cancels this task instead
-            asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-    async with monitored(services):
-        await _first_of(_get_ready(services), stopping.wait())
-        if not stopping.is_set():
-            await _answer_until(stopping, services, platforms)
-    with suppress(TimeoutError):
-        await asyncio.wait_for(services.db.write(_end_short_runs), 1)
-
-
-async def _get_ready(services: Services) -> None:
-    """Whatever restarts a crashing bot, it must not log in to Discord a thousand times a day: that resets its token."""
-    short_runs = await services.db.write(_count_short_run)
-    if short_runs >= FREE_SHORT_RUNS:
-        pause = pause_after(short_runs - FREE_SHORT_RUNS + 1)
-        log.warning("The last %d runs ended early, so this one waits %.0f s.", short_runs, pause)
-        await asyncio.sleep(pause)
-    await load_reader()
-    log.info("The engine is %s.", await load_engine(services))
-    log.info("Reading the default persona. On a CPU, a new one can take a minute.")
-    await warm(services)
-    if not await services.db.read(services.owners):
-        log.info("This bot has no owner yet. To become one, send it: /claim %s", services.claim_code)
-    gc.freeze()  # or every full collection walks the models' libraries, and holds up all chats meanwhile
-    services.health.ready = True
-
-
-async def _answer_until(stopping: asyncio.Event, services: Services, platforms: Mapping[str, Service]) -> None:
-    reception = Reception(services)
-
-    async def receive() -> None:
-        await asyncio.gather(*(supervise(name, one, reception, services) for name, one in platforms.items()))
-        raise UserError("No platform is left running. The cause is above; `staytrue doctor` says more.")
-
-    async def warm_the_rest() -> None:
-        await warm(services, others=True)
-        await asyncio.Future()
-
-    async def prove_steady() -> None:
-        await asyncio.sleep(STEADY_SECONDS)
-        await services.db.write(_end_short_runs)
-        await asyncio.Future()
-
-    async def wind_down() -> None:
-        await stopping.wait()
-        log.info("Stopping. What is not answered in %d seconds waits for the next start.", SHUTDOWN_GRACE_SECONDS)
-        with suppress(TimeoutError):
-            await asyncio.wait_for(reception.idle(), SHUTDOWN_GRACE_SECONDS)
-
-    scheduler = Jobs(services).start()
-    try:
-        await reception.read_the_waiting()
-        await reception.resume()
-        sharing = [share_work(services, reception, stopping)] if services.db.backend.shared else []
-        await _first_of(receive(), warm_the_rest(), prove_steady(), Watchdog(services).run(), wind_down(), *sharing)
-    finally:
-        scheduler.shutdown(wait=False)
-        await reception.stop()
-        await asyncio.gather(*(platform.close() for platform in platforms.values()), return_exceptions=True)
-
-
-async def _first_of(*jobs: Coroutine[Any, Any, object]) -> None:
-    """Ends as the first of them does, and cancels the rest."""
-    tasks = [asyncio.create_task(job) for job in jobs]
-    try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-    for task in done:
-        task.result()
-
-
-def _count_short_run(store: Store) -> int:
-    """A run counts as short until it has lasted or was told to stop. Returns how many came before this one."""
-    before = int(store.state.get(SHORT_RUNS) or 0)
-    store.state.set(SHORT_RUNS, str(before + 1))
-    return before
-
-
-def _end_short_runs(store: Store) -> None:
-    store.state.set(SHORT_RUNS, "0")

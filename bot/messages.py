@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from pydantic import TypeAdapter
 
-from bot.chat.markup import inert
+from bot.markup import inert
 
 # A group has moved on from a message that reaches the bot this late. A private chat is answered however late.
 GROUP_EXPIRY_SECONDS = 600
@@ -82,6 +82,7 @@ class Incoming:
     sent_at: float = field(default_factory=time.time)  # by this machine's clock, however wrong that is
     attempt: int = 0
     cue: Cue | None = None  # in place of any text
+    options: tuple[tuple[str, str], ...] = ()  # a command's, by name, where the platform asks for each apart
     pressed: bool = False  # it came from a button
     proxied: bool = False  # `sender_name` is a part that someone plays, which a program such as PluralKit posts under
     stands_for: str = ""  # the key of the message that it was typed as
@@ -105,6 +106,7 @@ class Incoming:
             place=replace(self.place, title=_well_formed(self.place.title).replace("\0", "")),
             text=_well_formed(self.text),
             sender_name=_well_formed(self.sender_name),
+            options=tuple((name, _well_formed(value)) for name, value in self.options),
             quote=replace(quote, text=_well_formed(quote.text), author=_well_formed(quote.author)) if quote else None,
             attachment=replace(file, name=_well_formed(file.name)) if file else None,
         )

@@ -1,16 +1,17 @@
 """What a running bot shares between its sessions, commands and jobs."""
 
+import asyncio
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from bot.chat.courier import Courier
-from bot.chat.in_flight import InFlight
-from bot.chat.searching import Search
 from bot.config.settings import Config, Settings
 from bot.messages import File, Outgoing, Place
 from bot.ops.health import Health
+from bot.ops.in_flight import InFlight
+from bot.platforms.courier import Courier
 from bot.platforms.protocol import Platform
+from bot.searching import Search
 from engine.api import Engines
 from storage.database import Database
 from storage.store import Store
@@ -19,6 +20,17 @@ from storage.store import Store
 REPORTS = "reports"
 BACKUPS = "backups"  # locked while one is made or changed
 FORGOTTEN = "forgotten"  # a state that changes with each /forget, so that other bots drop their caches too
+CHOSEN_ENGINE = "engine"  # a state, which goes before `engine.default`
+RESTARTED = "restarted"  # a state, from the dashboard's restart until the next start
+
+
+@dataclass(frozen=True)
+class Signals:
+    """What an action asks of the running bot."""
+
+    load: asyncio.Event = field(default_factory=asyncio.Event)  # the engine is wanted, and may be downloaded
+    reconnect: asyncio.Event = field(default_factory=asyncio.Event)  # a token has changed
+    restart: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 @dataclass
@@ -31,6 +43,8 @@ class Services:
     health: Health = field(default_factory=Health)
     claim_code: str = field(default_factory=lambda: secrets.token_hex(6))
     in_flight: InFlight = field(default_factory=InFlight)
+    restart_due: bool = False  # settings are saved that only a restart takes up
+    signals: Signals = field(default_factory=Signals)
     courier: Courier = field(init=False)
     search: Search = field(init=False)
 
@@ -65,5 +79,5 @@ class Services:
         return user.startswith("terminal:") or user in self.settings.owners
 
     def engine_name(self, store: Store) -> str:
-        chosen = self.engine_override or store.state.get("engine")
+        chosen = self.engine_override or store.state.get(CHOSEN_ENGINE)
         return chosen if chosen and chosen in self.settings.engines else self.settings.engine.default

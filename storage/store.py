@@ -2,6 +2,7 @@ from sqlalchemy import Connection
 
 from storage.repositories.chats import Chats
 from storage.repositories.conversations import Conversations
+from storage.repositories.directory import Directory
 from storage.repositories.figures import Figures
 from storage.repositories.lines import Lines
 from storage.repositories.memories import Memories
@@ -41,6 +42,7 @@ class Store:
         self.replies = Replies(sql)
         self.spending = Spending(sql)
         self.figures = Figures(sql)
+        self.directory = Directory(sql)
         self.inbox = Inbox(sql)
         self.outbox = Outbox(sql)
         self.personal_data = PersonalData(sql)

@@ -73,12 +73,14 @@ class ChatRow(Base):
     former_id: Mapped[str | None]  # a group's, before it became a supergroup
     follows: Mapped[bool] = mapped_column(server_default=false())  # what is not said to the bot is overheard
     role_play: Mapped[bool] = mapped_column(server_default=false())
+    speaks: Mapped[bool] = mapped_column(server_default=false())  # replies come as voice messages too
     # Empty until an admin chooses.
     length: Mapped[str] = mapped_column(server_default="")
     filter: Mapped[str] = mapped_column(server_default="")
     guard: Mapped[str] = mapped_column(server_default="")
     timezone: Mapped[str] = mapped_column(server_default="")
     title: Mapped[str] = mapped_column(server_default="")  # a group's or a channel's
+    server: Mapped[str] = mapped_column(server_default="")  # a channel's, once it has been heard from
 
 
 class ChoiceRow(Base):

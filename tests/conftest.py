@@ -35,6 +35,7 @@ def home(tmp_path, monkeypatch):
         if name.startswith("STAYTRUE_") or name.endswith("_BOT_TOKEN"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("STAYTRUE_ENGINE__READER", "small")
+    monkeypatch.setenv("STAYTRUE_WEB__PORT", "0")
     monkeypatch.setenv("STAYTRUE_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("STAYTRUE_TELEGRAM__BASE_URL", f"http://{NOWHERE}")
     monkeypatch.setenv("STAYTRUE_DISCORD__API_URL", f"http://{NOWHERE}")

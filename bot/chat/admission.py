@@ -8,7 +8,7 @@ from bot.chat.parts import in_play
 from bot.chat.rate_limit import RateLimit
 from bot.chat.safety import asks_if_it_is_a_bot
 from bot.chat.self_harm import Risk
-from bot.commands import FIRST_WORDS, look_up
+from bot.menu import AnyMenu
 from bot.messages import Incoming
 from bot.personas.library import cast_at
 from bot.personas.names import name_pattern
@@ -33,8 +33,8 @@ class Refusal:
 
 
 class Admission:
-    def __init__(self, services: Services) -> None:
-        self._services = services
+    def __init__(self, services: Services, menu: AnyMenu) -> None:
+        self._services, self._menu = services, menu
         limits = services.settings.limits
         self._user_limit = RateLimit(limits.messages_per_minute)
         self._chat_limit = RateLimit(limits.chat_messages_per_minute)
@@ -52,7 +52,7 @@ class Admission:
         if message.place.private:
             return True
         if message.command:
-            return message.addressed or message.command[0] in FIRST_WORDS
+            return message.addressed or message.command[0] in self._menu.first_words
         needs_an_answer = in_play(message) or (risk and risk.helpline) or asks_if_it_is_a_bot(message.text)
         return bool(needs_an_answer) and self.is_called(store, message)
 
@@ -79,7 +79,7 @@ class Admission:
         if why := self._barred(store, message, sender):
             return Refusal(why) if why == TOO_LONG else self._once(message, why, risk)
         owner = sender.owner or self._services.is_named_owner(message.sender)
-        command, _ = look_up(message)
+        command, _ = self._menu.look_up(message)
         is_turn, age, chat = command.starts_turn if command else not message.command, _age(message), message.place.chat
         if not is_turn:
             allowed = owner or self._command_limit.allow(message.sender, age)

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 
 from bot.chat import transcript
 from bot.chat.calling import calling
-from bot.chat.markup import inert
+from bot.chat.explaining import trace_of
 from bot.chat.streaming import has_preview, take_over_preview
 from bot.chat.turns import Exchange, forgotten, memories_in, request_for
+from bot.markup import inert
 from bot.messages import Button, Cue, Incoming, Outgoing, Place
 from bot.personas.library import cast_ids, choice_for, persona_of
 from bot.services import Services
@@ -88,10 +89,7 @@ def says(text: str, memory: str) -> bool:
 def _record(
     store: Store, exchange: Exchange, reply: api.Reply, message: int, place: Place, cost: Cost, services: Services
 ) -> None:
-    trace = {key: getattr(reply, key) for key in ("first_draft", "conflict", "denied", "recalled", "confidence")}
-    trace |= {"struck": reply.changes, "outcome": reply.outcome, "attempt": exchange.request.attempt}
-    engine = reply.stand_in or exchange.request.engine
-    trace["outside"] = engine in (engines := services.settings.engines) and engines[engine].kind == "openai"
+    trace, engine = trace_of(reply, exchange.request, services.settings), reply.stand_in or exchange.request.engine
     store.replies.add(
         NewReply(
             message_id=message,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from bot.config.settings import Settings
+from bot.errors import UserError
 from bot.messages import Incoming, Outgoing
 from bot.services import Services
 from engine.api import Usage
@@ -30,8 +31,7 @@ class Capping:
 def apply_caps(store: Store, services: Services, asked: Incoming) -> Capping:
     """Tells the owners once a day of each cap that holds the chosen engine back, and each user whom that affects."""
     settings, day = services.settings, today(services.settings)
-    engines = with_fallbacks(settings.engines, services.engine_name(store))
-    reached = _reached(store, settings, [*engines, *(settings.engines[one].checker for one in engines)], asked.sender)
+    engines, reached = _engines_and_caps(store, services, asked.sender)
     allowed = next((engine for engine in engines if engine not in reached), "")
     if not (cap := reached.get(engines[0])):
         return Capping(allowed, tuple(reached))
@@ -49,6 +49,14 @@ def apply_caps(store: Store, services: Services, asked: Incoming) -> Capping:
         note = Outgoing(asked.place, f"{REACHED[cap]} Another model answers {until}.", quiet=True)
         services.courier.post(store, note, asked.sender)
     return Capping(allowed, tuple(reached), mailed=(*mailed, asked.place.chat))
+
+
+def engine_within_caps(store: Store, services: Services) -> tuple[str, tuple[str, ...]]:
+    """For work that is no user's: the engine to ask, and those that may not stand in."""
+    engines, reached = _engines_and_caps(store, services, None)
+    if not (allowed := next((engine for engine in engines if engine not in reached), "")):
+        raise UserError(f"{REACHED[OVERALL]} To go on, raise the cap in the settings.")
+    return allowed, tuple(reached)
 
 
 def checker_for_reports(store: Store, services: Services) -> str:
@@ -74,6 +82,12 @@ def charge(store: Store, day: str, owed: Sequence[tuple[str, int]]) -> None:
 
 def today(settings: Settings) -> str:
     return str(datetime.now(settings.reports.zone).date())
+
+
+def _engines_and_caps(store: Store, services: Services, sender: str | None) -> tuple[list[str], dict[str, str]]:
+    settings = services.settings
+    engines = with_fallbacks(settings.engines, services.engine_name(store))
+    return engines, _reached(store, settings, [*engines, *(settings.engines[one].checker for one in engines)], sender)
 
 
 def _reached(store: Store, settings: Settings, engines: Sequence[str], sender: str | None) -> dict[str, str]:

@@ -94,7 +94,7 @@ class Intake:
             store.users.ensure(message.sender)
         if not refusal:
             place = message.place
-            store.chats.ensure(place.chat, place.private, place.address, place.title)
+            store.chats.ensure(place.chat, place.private, place.address, place.title, place.server)
         if risk and (refusal or self._needs_help(store, message, risk)):
             store.inbox.mark_plain(_settle(store, message, "answered"), True)
             return self._help(store, message, risk)

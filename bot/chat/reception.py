@@ -5,18 +5,17 @@ import logging
 import time
 from collections.abc import Callable, Coroutine, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 from bot.chat import amending
 from bot.chat.admission import MAX_MESSAGE_CHARACTERS, Admission
-from bot.chat.command_runs import CommandRuns
 from bot.chat.intake import BOOKMARK, Intake, Taken
 from bot.chat.self_harm import Risk, risk_in
 from bot.chat.sessions import Sessions
 from bot.chat.streaming import chats_with_previews
 from bot.chat.warming import warm
-from bot.commands import look_up
 from bot.errors import UserError
+from bot.menu import AnyMenu
 from bot.messages import Incoming, Place
 from bot.services import Services
 from storage.store import Store
@@ -28,14 +27,22 @@ ACTIVE_SECONDS = 30 * 86_400
 ACTIVE_CHATS = 500
 
 
+class Commands(Protocol):
+    menu: AnyMenu
+
+    async def run(self, item: int, message: Incoming) -> bool:
+        """False if it is another's to run, or has been run."""
+
+
 class Reception:
-    def __init__(self, services: Services) -> None:
+    def __init__(self, services: Services, commands: Commands) -> None:
+        self.menu = commands.menu
         self._services = services
         self._db = services.db
-        self._admission = Admission(services)
+        self._admission = Admission(services, self.menu)
         self._intake = Intake(services, self._admission)
         self._sessions = Sessions(services)
-        self._commands = CommandRuns(services)
+        self._commands = commands
         self._slow_work: set[asyncio.Task[None]] = set()
         self._in_order = asyncio.Lock()  # held until an arrival's write is queued, so that none overtakes another
 
@@ -157,7 +164,7 @@ class Reception:
 
     async def _start_command(self, item: int, message: Incoming) -> None:
         """A quick command finishes before the next message is taken, so that a swap holds for that message."""
-        command, _ = look_up(message)
+        command, _ = self.menu.look_up(message)
         if command and command.slow:
             self._aside(self._run_command(item, message))
         else:
@@ -171,7 +178,7 @@ class Reception:
     async def _run_command(self, item: int, message: Incoming) -> None:
         if not await self._commands.run(item, message):
             return
-        command, _ = look_up(message)
+        command, _ = self.menu.look_up(message)
         if command and command.swaps:
             self._aside(warm(self._services, message.place, others=message.place.platform != "terminal"))
         if command and command.starts_turn:

@@ -11,8 +11,6 @@ from bot.chat.admission import BUSY, TOO_FAST
 from bot.chat.aftermath import Cost, cue_the_rest, finish_exchange
 from bot.chat.bursts import Burst, next_burst
 from bot.chat.cast import who_answers
-from bot.chat.in_flight import StoppedError
-from bot.chat.lanes import Lanes
 from bot.chat.pace import Pace
 from bot.chat.parts import in_play
 from bot.chat.safety import I_AM_A_BOT, asks_if_it_is_a_bot
@@ -22,7 +20,8 @@ from bot.chat.turns import Exchange, begin_exchange
 from bot.errors import UserError
 from bot.messages import Outgoing, Place
 from bot.ops.health import ENGINE, INBOX
-from bot.ops.watchdog import HANG_ATTEMPTS
+from bot.ops.in_flight import HANG_ATTEMPTS, StoppedError
+from bot.ops.lanes import Lanes
 from bot.personas.library import cast_ids
 from bot.platforms.protocol import Platform
 from bot.services import Services

@@ -10,10 +10,10 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 
-from bot.chat.markup import unfinished
-from bot.chat.splitting import utf16_length
+from bot.markup import unfinished
 from bot.messages import UNKNOWN_PREVIEW, Outgoing, Place
 from bot.platforms.protocol import TryLaterError, UndeliverableError
+from bot.platforms.splitting import utf16_length
 from bot.services import Services
 from engine.api import Show
 from storage.store import Store

@@ -7,11 +7,11 @@ from zoneinfo import ZoneInfo
 
 from bot.chat.bursts import Burst
 from bot.chat.parts import as_overheard, in_play, played_name, without_asides
-from bot.chat.time_words import day_of
 from bot.messages import Incoming, Place
 from bot.personas.library import persona_of
 from bot.personas.lore import cueing
 from bot.personas.model import Persona
+from bot.time_words import day_of
 from engine.api import Turn
 from engine.text import as_name, words
 from storage.repositories.conversations import Kind, Message
@@ -31,18 +31,20 @@ def conversation_of(store: Store, version: PersonaVersion, first: Incoming, zone
     place = first.place
     if found := store.conversations.find(place.chat, place.thread, version.persona_id):
         return found
-    return open_conversation(store, version, first, played_name(store, first) or first.sender_name, zone)[0]
+    return open_conversation(store, version, place, first.sender, played_name(store, first) or first.sender_name, zone)[
+        0
+    ]
 
 
 def open_conversation(
-    store: Store, version: PersonaVersion, first: Incoming, greeted: str, zone: ZoneInfo
+    store: Store, version: PersonaVersion, place: Place, user: str, greeted: str, zone: ZoneInfo
 ) -> tuple[int, int | None]:
     """Returns it with its greeting, which may hold someone's name, and so goes when they are forgotten."""
     persona = persona_of(version)
-    conversation = store.conversations.open(first.place.chat, first.place.thread, version.persona_id)
+    conversation = store.conversations.open(place.chat, place.thread, version.persona_id)
     if not (text := persona.greet(greeted, zone)):
         return conversation, None
-    greeting = store.conversations.append(conversation, first.sender, version.name, text, own=True, kind="greeting")
+    greeting = store.conversations.append(conversation, user, version.name, text, own=True, kind="greeting")
     mark_lore(store, persona, greeting, [Turn(text, own=True), Turn("")])
     return conversation, greeting
 

@@ -12,11 +12,11 @@ from bot.chat.caps import Capping, apply_caps
 from bot.chat.cast import BANTER_TURNS
 from bot.chat.choices import choices_in
 from bot.chat.parts import name_in, speaker_of
-from bot.chat.time_words import clock_of, span_of
 from bot.messages import Cue, Incoming, Outgoing, Place, Voice
 from bot.personas.clock import with_clock
 from bot.personas.library import cast_at, character_of, persona_of
 from bot.services import FORGOTTEN, Services
+from bot.time_words import clock_of, span_of
 from engine import api
 from storage.repositories.conversations import Message, leaving
 from storage.repositories.personas import PersonaVersion
@@ -129,7 +129,7 @@ def request_for(
         castmates=tuple(map(_as_castmate, cast[1:])),
     )
     earlier = [one.created_at for one in history if one.own or one.is_castmates]
-    return _with_clock(request, time.time() - max(earlier, default=time.time()), zone)
+    return with_clock_filled(request, time.time() - max(earlier, default=time.time()), zone)
 
 
 def memories_in(store: Store, conversation: int, but_of: int = 0) -> dict[api.Memory, int]:
@@ -138,7 +138,7 @@ def memories_in(store: Store, conversation: int, but_of: int = 0) -> dict[api.Me
     return {api.Memory(one.text, one.about, one.name): one.id for one in stored}
 
 
-def _with_clock(request: api.ReplyRequest, pause: float, zone: ZoneInfo) -> api.ReplyRequest:
+def with_clock_filled(request: api.ReplyRequest, pause: float, zone: ZoneInfo) -> api.ReplyRequest:
     now, character = datetime.now(zone), request.character
 
     def filled(texts: Iterable[str]) -> tuple[str, ...]:

@@ -16,6 +16,7 @@ from storage.errors import StorageError
 
 COMMANDS = (
     "run",
+    "web",
     "chat",
     "init",
     "doctor",

@@ -16,6 +16,7 @@ from bot.chat.self_harm import load_reader
 from bot.chat.warming import warm
 from bot.cli.options import DEFAULT_USER, config_option, current_config, engine_option
 from bot.cli.persona_import import tell
+from bot.commands.runs import CommandRuns
 from bot.config.settings import Config, Settings
 from bot.messages import Outgoing, Place
 from bot.personas import library
@@ -52,7 +53,7 @@ def open_chat(
         runner.run(load_reader())
         with db.transaction() as store:
             greeting = _begin(store, terminal.place, chosen, user, settings)
-        reception, screen = Reception(services), _Screen(as_json)
+        reception, screen = Reception(services, CommandRuns(services)), _Screen(as_json)
         terminal.on_preview, terminal.on_message = screen.preview, screen.message
         with screen.waiting("Getting into character"):
             runner.run(warm(services, terminal.place))

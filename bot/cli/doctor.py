@@ -9,15 +9,14 @@ from bot.cli.options import config_option, current_config, engine_option, secret
 from bot.config.settings import KEY_VARIABLE, TOKEN_VARIABLES, Config
 from bot.errors import UserError
 from bot.ops.logs import redact
-from bot.platforms import services_for
-from bot.platforms.protocol import Finding, Service
+from bot.platforms import examine, service_for
+from bot.platforms.protocol import Finding
 from bot.services import Services
 from engine.api import Character, Engines, ReplyRequest, Turn
 from engine.errors import EngineError
 from engine.settings import EngineSettings, HostSettings, with_fallbacks
 from storage.errors import StorageError
 
-PLATFORM_SECONDS = 30
 COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 TEST_CHARACTER = Character("Ada", ("I restore old clocks.", "I have never been on a boat."))
 TEST_QUESTION = "What do you do for a living?"
@@ -40,13 +39,14 @@ def command(engine: str | None, compare: bool) -> None:
 
 async def _examine(config: Config, engine_name: str | None, compare: bool) -> bool:
     """True if nothing is broken."""
-    platforms, settings, levels = services_for(config), config.settings, []
+    settings, levels = config.settings, []
     lacks_an_owner = False
 
     def tell(title: str, finding: Finding) -> None:
         levels.append(finding.level)
         level = click.style(f"{finding.level:8}", fg=COLOURS[finding.level])
-        click.echo(f"{level}{title}: {redact(finding.text, secrets_in_use())}")
+        link = f" Invite it with {finding.link}" if finding.link else ""
+        click.echo(f"{level}{title}: {redact(finding.text, secrets_in_use())}{link}")
 
     async def section(title: str, check: Awaitable[list[Finding]]) -> None:
         try:
@@ -65,12 +65,12 @@ async def _examine(config: Config, engine_name: str | None, compare: bool) -> bo
             if not db.encrypted:
                 advice = f"Both platforms' terms ask for encryption. `staytrue init` makes a {KEY_VARIABLE} for that."
                 findings.append(Finding("warning", advice))
-            lacks_an_owner = bool(platforms) and not services.owners(store)
+            lacks_an_owner = bool(config.tokens) and not services.owners(store)
             return findings
 
     engines = engines_for(config, patience=0)
-    for name, variable in TOKEN_VARIABLES.items():
-        await section(name.title(), _platform(platforms.get(name), variable))
+    for name in TOKEN_VARIABLES:
+        await section(name.title(), _platform(config, name))
     await section("Database", database())
     if lacks_an_owner:
         tell("Owner", Finding("warning", "The bot has no owner. `staytrue run` logs a code to send with /claim."))
@@ -88,22 +88,10 @@ def _comparisons(settings: EngineSettings, shared: HostSettings) -> list[Finding
     return [Finding("ok" if one.agrees else "problem", one.text) for one in compare(settings, shared)]
 
 
-async def _platform(platform: Service | None, variable: str) -> list[Finding]:
-    if platform is None:
-        return [Finding("ok", f"Off, because {variable} is not set.")]
-    try:
-        return await asyncio.wait_for(platform.examine(), PLATFORM_SECONDS)
-    except UserError:
-        raise
-    except Exception as error:
-        cause = str(error) or type(error).__name__
-        return [
-            Finding(
-                "problem", f"It cannot be reached ({cause}). Check the connection, and its address in the settings."
-            )
-        ]
-    finally:
-        await platform.close()
+async def _platform(config: Config, name: str) -> list[Finding]:
+    if not (token := config.tokens.get(name)):
+        return [Finding("ok", f"Off, because {TOKEN_VARIABLES[name]} is not set.")]
+    return await examine(service_for(name, token, config.settings), token)
 
 
 async def _engine(engines: Engines, name: str) -> list[Finding]:

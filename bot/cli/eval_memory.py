@@ -13,7 +13,6 @@ import click
 from tqdm import tqdm
 
 from bot.app import open_database
-from bot.chat.time_words import clock_of
 from bot.chat.turns import request_for
 from bot.cli.eval_chats import ask_for_labels, print_table, set_option
 from bot.cli.options import (
@@ -30,6 +29,7 @@ from bot.config.settings import DatabaseSettings
 from bot.messages import Place
 from bot.personas import library
 from bot.services import Services
+from bot.time_words import clock_of
 from engine.api import ReplyRequest, Turn
 from engine.index.packing import packed
 from engine.measures import Measure, share

@@ -4,19 +4,21 @@ from pathlib import Path
 
 import click
 
+from bot.actions import characters
+from bot.actions.rights import OPERATOR
 from bot.app import open_database
 from bot.chat.transcript import as_turns
 from bot.cli.options import config_option, current_config, engine_option, json_option
 from bot.cli.persona_import import greeting, import_, reread, tell
 from bot.errors import UserError
 from bot.personas import files, library
+from bot.personas.files import FORMATS
 from bot.personas.listing import described, lore_lines
 from bot.platforms.terminal import Terminal
 from engine.api import Turn
 from engine.clashes import clashes_among
 from storage.store import Store
 
-FORMATS = ("toml", "json", "png")
 REPLAYED_SLIPS = 10
 
 
@@ -71,12 +73,7 @@ def export(name: str, file: Path | None, kind: str | None) -> None:
     if kind not in FORMATS:
         raise UserError("End the file's name in .toml, .json or .png, or give --format.")
     with open_database(current_config()) as db, db.snapshot() as store:
-        version = library.find(store, name)
-        persona, avatar = library.persona_of(version), store.personas.avatar(version.id)
-    if kind == "png":
-        data = files.write_png(persona, avatar)
-    else:
-        data = (files.write_toml if kind == "toml" else files.write_json)(persona).encode()
+        data = characters.export(store, OPERATOR, name, kind)
     with click.open_file(file or "-", "wb", atomic=True) as out:
         out.write(data)
 

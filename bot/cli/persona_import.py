@@ -3,19 +3,18 @@
 import asyncio
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from pathlib import Path
 
 import click
 
+from bot.actions import characters, lore
+from bot.actions.rights import OPERATOR
 from bot.app import engines_for, open_database
 from bot.cli.options import config_option, current_config, engine_option
 from bot.errors import UserError
 from bot.personas import files, library
 from bot.personas.listing import described, greeting_lines
-from bot.personas.reading import check_readable, read_facts
-from engine.api import Engines
-from storage.database import Database
+from bot.services import Services
 from storage.repositories.personas import PersonaVersion
 
 TAKEN = "Give --name to import it under another, or --replace to make it the next version."
@@ -25,37 +24,29 @@ async def tell(news: str) -> None:
     click.echo(news, err=True)
 
 
-@dataclass(frozen=True)
-class _Importer:
-    db: Database
-    engines: Engines
-    engine: str
-    runner: asyncio.Runner
-
-    def persona(self, path: Path, name: str | None, replaces: bool) -> tuple[PersonaVersion, Sequence[str]]:
-        file = files.read_path(path)
-        if not replaces:
-            with self.db.snapshot() as store:  # before the wait for its facts
-                library.check_free(store, name or file.persona.name, TAKEN)
-        file = replace(file, persona=file.persona.changed(name=name)) if name else file
-        file = self.runner.run(files.with_facts(file, self.engines, self.engine, tell))
-        with self.db.transaction() as store:
-            if replaces and (known := store.personas.id_of(library.slug_of(file.persona.name))):
-                return library.revise(store, store.personas.latest(known), file.persona, file.avatar), file.notes
-            return library.create(store, file.persona, file.avatar, TAKEN), file.notes
-
-    def lorebook(self, path: Path, into: str) -> tuple[PersonaVersion, Sequence[str]]:
-        book = files.read_lorebook(*files.contents(path))
-        with self.db.transaction() as store:
-            return library.change(store, into, book.added_to), book.notes
+async def _bring_in(
+    services: Services, path: Path, name: str, replaces: bool, into: str
+) -> tuple[PersonaVersion, Sequence[str]]:
+    if into:
+        book = await lore.read_book(OPERATOR, *files.contents(path))
+        return await services.db.write(lore.add_book, OPERATOR, into, book), book.notes
+    try:
+        file = await characters.read_card(
+            services, OPERATOR, *files.contents(path), tell, renamed=name, as_new=not replaces
+        )
+        if replaces:
+            return await services.db.write(characters.put_in_place, OPERATOR, file), file.notes
+        return await services.db.write(characters.create, OPERATOR, file.persona, file.avatar), file.notes
+    except characters.TakenError as error:
+        raise UserError(f"{error} {TAKEN}") from None
 
 
 @contextmanager
-def _importer(engine: str | None) -> Iterator[_Importer]:
+def _services(engine: str | None) -> Iterator[Services]:
     config = current_config()
     engine = config.settings.engine_named(engine or config.settings.engine.default)
-    with open_database(config) as db, asyncio.Runner() as runner:
-        yield _Importer(db, engines_for(config), engine, runner)
+    with open_database(config) as db:
+        yield Services(config, db, engines_for(config), {}, engine)
 
 
 @click.command("import")
@@ -73,10 +64,10 @@ def import_(paths: tuple[Path, ...], name: str | None, replaces: bool, into: str
     if (name and len(found) > 1) or (into and (name or replaces)):
         raise UserError("--name is for one file, and --into goes with neither --name nor --replace.")
     failures = 0
-    with _importer(engine) as importer:
+    with _services(engine) as services, asyncio.Runner() as runner:
         for path in found:
             try:
-                _show(*(importer.lorebook(path, into) if into else importer.persona(path, name, replaces)))
+                _show(*runner.run(_bring_in(services, path, name or "", replaces, into or "")))
             except (UserError, OSError) as error:
                 if len(found) == 1:
                     raise
@@ -92,14 +83,11 @@ def import_(paths: tuple[Path, ...], name: str | None, replaces: bool, into: str
 @config_option
 def reread(name: str, engine: str | None) -> None:
     """Read a persona's description for its facts again, as its next version."""
-    with _importer(engine) as importer:
-        with importer.db.snapshot() as store:
-            version = library.find(store, name)
-        persona = check_readable(library.persona_of(version))
-        reading = importer.runner.run(read_facts(persona, importer.engines, importer.engine, tell))
-        with importer.db.transaction() as store:
-            version = library.revise_unchanged(store, version, reading.persona)
-    _show(version, [reading.note])
+    with _services(engine) as services:
+        read = asyncio.run(characters.reread(services, OPERATOR, name, tell))
+        with services.db.transaction() as store:
+            version = characters.keep_reread(store, OPERATOR, read)
+    _show(version, [read.found.note])
 
 
 @click.command()
@@ -109,8 +97,7 @@ def reread(name: str, engine: str | None) -> None:
 def greeting(name: str, number: int | None) -> None:
     """List a persona's greetings, or choose the alternate one of that NUMBER."""
     with open_database(current_config()) as db, db.transaction() as store:
-        version = library.change(store, name, lambda one: one.with_greeting(number)) if number else None
-        version = version or library.find(store, name)
+        version = characters.choose_greeting(store, OPERATOR, name, number) if number else library.find(store, name)
     click.echo("\n".join(greeting_lines(library.persona_of(version))))
 
 

@@ -3,14 +3,13 @@ from pathlib import Path
 
 import click
 
+from bot.actions import reports
+from bot.actions.rights import OPERATOR
 from bot.app import engines_for, open_database
 from bot.cli.options import FOLDER, config_option, current_config
 from bot.reports.archive import Archive, write_report
-from bot.reports.building import build_report
-from bot.reports.clashes import find_clashes
 from bot.reports.days import parse_day
 from bot.reports.page import summary
-from bot.reports.scoring import score_pending
 from bot.services import Services
 
 
@@ -24,10 +23,12 @@ def command(typed: str | None, out: Path | None, rescore: bool) -> None:
     config = current_config()
     settings = config.settings
     day = parse_day(typed, settings.reports.zone)
-    with open_database(config) as db:
-        asyncio.run(_score(Services(config, db, engines_for(config), {}), rescore))
-        with db.snapshot() as store:
-            report = build_report(store, day, settings.reports.zone, chat=None, quote_private=True)
+    if rescore:
+        click.echo("Scoring again, at a second or two a reply. If you stop it, the bot does the rest.", err=True)
+    with open_database(config) as db, asyncio.Runner() as runner:
+        services = Services(config, db, engines_for(config), {})
+        runner.run(reports.score_everything(services, OPERATOR, again=rescore))
+        report = runner.run(reports.report(services, OPERATOR, day))
     archive = Archive(config.reports_folder)
     report.nightly = bool(archive.nightly(day, settings.reports.zone))
     if out and out.resolve() != archive.folder.resolve():
@@ -36,13 +37,3 @@ def command(typed: str | None, out: Path | None, rescore: bool) -> None:
         page = archive.write(report)
         click.echo("This copy quotes no chat. With --out FOLDER it has the exchanges too.", err=True)
     click.echo(f"{summary(report)}\n{page}")
-
-
-async def _score(services: Services, rescore: bool) -> None:
-    db, engines = services.db, services.engines
-    if rescore:
-        version = await engines.judge_version()
-        await db.write(lambda store: store.replies.reopen_scores(version))
-        click.echo("Scoring again, at a second or two a reply. If you stop it, the bot does the rest.", err=True)
-    await score_pending(services)
-    await find_clashes(db, engines)

@@ -1,7 +1,8 @@
-"""Chat commands, each written once for every platform."""
+"""Chat commands, the same on every platform. They only parse, call an action, and put its result into words."""
 
 from collections.abc import Callable
 
+from bot.actions import rights
 from bot.commands import (
     about,
     casting,
@@ -14,12 +15,16 @@ from bot.commands import (
     own_turn,
     remembering,
     reporting,
+    reviewing,
     staging,
     tuning,
 )
-from bot.commands.command import Answer, Call, Command, Role
+from bot.commands.command import Answer, Call, Command
+from bot.commands.parsing import arguments_of
 from bot.errors import UserError, suggest
+from bot.menu import Menu
 from bot.messages import Incoming
+from bot.personas.library import slug_of
 from bot.services import Services
 from engine.checks.word_lists import is_offensive
 from engine.errors import EngineError
@@ -27,63 +32,30 @@ from storage.store import Store
 
 
 async def _help(call: Call) -> Answer:
-    allowed = [command for command in COMMANDS.values() if command.role <= call.role and command.name != "claim"]
     opening = "Just write to me to chat." if call.place.private else "To chat, mention me or reply to me."
-    return Answer("\n".join([opening, *(f"{one.usage} - {one.summary}" for one in allowed)]))
+    return Answer("\n".join([opening, *(f"{one.usage} - {one.summary}" for one in MENU.listed_for(call.actor.role))]))
 
 
-COMMANDS = {
-    command.name: command
-    for group in (
-        [Command("help", "List the commands that you can use", _help)],
-        *(
-            module.COMMANDS
-            for module in (
-                about,
-                choosing,
-                casting,
-                staging,
-                tuning,
-                own_turn,
-                remembering,
-                own_data,
-                moderation,
-                reporting,
-                characters,
-                lore,
-                operating,
-            )
-        ),
-    )
-    for command in group
-}
-FIRST_WORDS = {name.split()[0] for name in COMMANDS}
-
-
-def look_up(message: Incoming) -> tuple[Command | None, str]:
-    """The command that a message names, and its arguments."""
-    name, args = message.command or ("", "")
-    word, *rest = args.split(maxsplit=1) or [""]
-    if subcommand := COMMANDS.get(f"{name} {word.lower()}"):
-        return subcommand, "".join(rest)
-    return COMMANDS.get(name), args
+_MODULES = (about, choosing, casting, staging, tuning, own_turn, remembering, own_data, moderation, reporting)
+MENU = Menu(
+    [
+        Command("help", "List the commands that you can use", _help),
+        *(command for module in (*_MODULES, reviewing, characters, lore, operating) for command in module.COMMANDS),
+    ]
+)
 
 
 async def answer_to(message: Incoming, services: Services, settle: Callable[[Store, Answer], None]) -> Answer:
-    command, args = look_up(message)
+    command, typed = MENU.look_up(message)
     if command is None:
-        typed = message.command[0][:40] if message.command else ""
-        if family := [one.usage for one in COMMANDS.values() if one.name.startswith(f"{typed} ")]:
-            return Answer("\n".join(["Use one of these:", *family]))
-        return _refusal(
-            f"I don't know /{typed}. {suggest(typed, sorted(FIRST_WORDS))} /help lists the commands.", services
-        )
+        return _unknown(message.command[0][:40] if message.command else "", services)
+
+    def call_of(store: Store) -> Call:
+        arguments = arguments_of(command, message, typed, lambda name: bool(store.personas.id_of(slug_of(name))))
+        return Call(message, arguments, rights.sender_of(store, services, message), services, settle)
+
     try:
-        owner = await services.db.read(services.is_owner, message.sender)
-        call = Call(
-            message, args.strip(), Role.OWNER if owner else Role.ADMIN if message.admin else Role.USER, services, settle
-        )
-        _check(command, call)
+        _check(command, call := await services.db.read(call_of))
         return await command.run(call)
     except UserError as error:
         return _refusal(str(error), services)
@@ -94,6 +66,13 @@ async def answer_to(message: Incoming, services: Services, settle: Callable[[Sto
         return Answer("Sorry, that went wrong on my side. The bot's owner can find the cause in its log.")
 
 
+def _unknown(typed: str, services: Services) -> Answer:
+    if family := [one.usage for one in MENU if one.name.startswith(f"{typed} ")]:
+        return Answer("\n".join(["Use one of these:", *family]))
+    advice = suggest(typed, sorted(MENU.first_words))
+    return _refusal(f"I don't know /{typed}. {advice} /help lists the commands.", services)
+
+
 def _refusal(text: str, services: Services) -> Answer:
     """It may repeat what was typed, which must not get round the filter that way."""
     is_unfit = services.settings.safety.filter and is_offensive(text, "strict")
@@ -101,10 +80,9 @@ def _refusal(text: str, services: Services) -> Answer:
 
 
 def _check(command: Command, call: Call) -> None:
-    if call.role < command.role:
-        who = "the bot's owners" if command.role == Role.OWNER else "a group's admins and the bot's owners"
-        raise UserError(f"Only {who} can use /{command.name}.")
-    if command.personal and call.message.anonymous:
-        raise UserError(f"/{command.name} needs to know who you are. Send it under your own name.")
+    """Its action would refuse too. Asking first spares a download, or a form that could not be sent."""
+    rights.require_role(call.actor, command.role, f"use /{command.name}")
+    if command.personal:
+        rights.require_person(call.actor, f"/{command.name}")
     if not call.args and any(option.required for option in command.options):
         raise UserError(f"Use it like this: {command.usage}")

@@ -1,10 +1,10 @@
 """Who the bot is, and who you are to it."""
 
-from dataclasses import replace
-
-from bot.commands.command import Answer, Call, Command, Role, greeted, in_transaction, read_only
+from bot.actions import choosing
+from bot.commands.command import Answer, Call, Command, greeted, in_transaction, read_only
 from bot.config.settings import Settings
-from bot.personas.library import cast_at, choice_for, names_of
+from bot.menu import Role
+from bot.personas.library import cast_at, names_of
 from engine.settings import with_fallbacks
 from storage.store import Store
 
@@ -13,10 +13,9 @@ ROLE_NAMES = {Role.USER: "user", Role.ADMIN: "chat admin", Role.OWNER: "owner"}
 
 @in_transaction
 def start(store: Store, call: Call) -> Answer:
-    version, *castmates = cast = cast_at(store, call.place)
+    version, *castmates = cast = choosing.meet(store, call.actor, call.place)
     if castmates:
         return Answer(f"{names_of(cast)} are characters played by a bot. See /cast list, /privacy and /help.")
-    store.chats.announce(call.place.chat, choice_for(store, replace(call.place, thread="")).persona_id)
     note = f"\n\n({version.name} is a character played by a bot. See /personas, /privacy and /help.)"
     return greeted(store, "", version, call, note)
 
@@ -24,7 +23,7 @@ def start(store: Store, call: Call) -> Answer:
 @read_only
 def whoami(store: Store, call: Call) -> Answer:
     place = call.place
-    lines = [f"You: {call.message.sender} ({ROLE_NAMES[call.role]})", f"This chat: {place.chat}"]
+    lines = [f"You: {call.message.sender} ({ROLE_NAMES[call.actor.role]})", f"This chat: {place.chat}"]
     if place.server:
         lines.append(f"This server: {place.server}")
     return Answer("\n".join([*lines, f"Speaking here: {names_of(cast_at(store, place))}"]))

@@ -1,32 +1,35 @@
 """What a chat command is given, and what it gives back."""
 
-import re
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
-from enum import IntEnum
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field, replace
 
+from bot.actions import people
+from bot.actions.rights import Actor
 from bot.chat.choices import choices_in
-from bot.chat.markup import inert
-from bot.config.settings import ID_PATTERN
-from bot.errors import UserError
+from bot.config.settings import Settings
+from bot.markup import inert
+from bot.menu import Entry, Option
 from bot.messages import Button, File, Form, Incoming, Outgoing, Place, Voice
 from bot.personas.library import persona_of
 from bot.services import Services
 from storage.repositories.personas import PersonaVersion
 from storage.store import Store
 
+CONFIRM = Option("confirm", "", choices=("confirm",), offered=False)
 
-class Role(IntEnum):
-    USER = 0
-    ADMIN = 1
-    OWNER = 2
+
+@dataclass(frozen=True)
+class Arguments:
+    first: str = ""
+    others: Mapping[str, str] = field(default_factory=dict)  # by their options' names
+    body: str = ""  # a form's text
 
 
 @dataclass(frozen=True)
 class Call:
     message: Incoming
-    args: str
-    role: Role
+    arguments: Arguments
+    actor: Actor
     services: Services
     settle: Callable[[Store, "Answer"], None]  # marks the command as run, and posts its answer
 
@@ -43,22 +46,25 @@ class Call:
         return await self.services.db.write(job)
 
     @property
+    def args(self) -> str:
+        return self.arguments.first
+
+    @property
     def place(self) -> Place:
         return self.message.place
 
-    def person(self, typed: str) -> str:
-        """The id of whoever is typed, or else replied to. Empty if there is neither."""
-        if not typed:
-            return quote.sender if (quote := self.message.quote) and not quote.own else ""
-        user = f"discord:{mention[1]}" if (mention := re.fullmatch(r"<@!?(\d+)>", typed)) else typed.lower()
-        if not re.match(ID_PATTERN, user) or " " in user:
-            raise UserError("Give the user's id as /whoami prints it, such as telegram:123, or reply to their message.")
-        return user
+    @property
+    def settings(self) -> Settings:
+        return self.services.settings
 
-    def require_charge_of_chat(self, action: str) -> None:
-        """A private chat is its user's own. A group is its admins'."""
-        if not self.place.private and self.role < Role.ADMIN:
-            raise UserError(f"Only this chat's admins can {action}. In a private chat with me, you can.")
+    def option(self, name: str) -> str:
+        return self.arguments.others.get(name, "")
+
+    def person(self) -> str:
+        """The id of whoever is typed, or else replied to. Empty if there is neither."""
+        if self.args:
+            return people.person(self.args)
+        return quote.sender if (quote := self.message.quote) and not quote.own else ""
 
 
 @dataclass(frozen=True)
@@ -75,46 +81,16 @@ class Answer:
 
 
 Handler = Callable[[Call], Awaitable[Answer]]
+Command = Entry[Handler]
 
 
-@dataclass(frozen=True)
-class Option:
-    """An argument, as Discord asks for it. Elsewhere arguments are typed in this order."""
-
-    name: str
-    description: str
-    required: bool = False
-    completes: str = ""  # persona or engine
-    choices: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Command:
-    name: str  # two words for a subcommand
-    summary: str
-    run: Handler
-    role: Role = Role.USER
-    options: tuple[Option, ...] = ()
-    public: bool = False  # on Discord, the whole channel sees the answer
-    personal: bool = False  # needs to know which person is asking
-    slow: bool = False  # runs beside the messages that follow it
-    starts_turn: bool = False  # so it counts against the limit on messages
-    swaps: bool = False  # another persona, version or engine may speak after it
-    takes_file: bool = False
-    opens_form: bool = False
-    in_place: bool = False  # its buttons change the message that they are on, and need no answer
-
-    @property
-    def usage(self) -> str:
-        words = ["|".join(option.choices) or option.name.upper() for option in self.options]
-        shown = [word if option.required else f"[{word}]" for word, option in zip(words, self.options, strict=True)]
-        return " ".join([f"/{self.name}", *shown])
+def greeting_of(store: Store, version: PersonaVersion, call: Call) -> str:
+    return persona_of(version).greet(inert(call.actor.name), choices_in(store, call.place.chat, call.settings).zone)
 
 
 def greeted(store: Store, before: str, version: PersonaVersion, call: Call, after: str = "") -> Answer:
     """In a server the character greets under its own name and avatar, which an answer to a command cannot have."""
-    zone = choices_in(store, call.place.chat, call.services.settings).zone
-    greeting = persona_of(version).greet(inert(call.message.sender_name), zone) or inert(f"Hello, I'm {version.name}.")
+    greeting = greeting_of(store, version, call) or inert(f"Hello, I'm {version.name}.")
     if call.place.server:
         spoken = Outgoing(call.place, greeting, voice=Voice(version.name, version.id))
         return Answer(f"{before}{after}".strip(), then=(spoken,))

@@ -1,63 +1,50 @@
 """A persona's lorebook, from a chat."""
 
-import asyncio
 import re
 
-from bot.commands.characters import FORM_CHARACTERS, NAME, attached, name_and_rest
-from bot.commands.command import Answer, Call, Command, Option, Role
+from bot.actions import lore as actions
+from bot.commands.characters import BASED_ON, FORM_CHARACTERS, NAME, attached, based_on
+from bot.commands.command import Answer, Call, Command, in_transaction
 from bot.errors import UserError
+from bot.menu import Option, Role
 from bot.messages import Button, File, Form
 from bot.personas import library
-from bot.personas.files import read_lorebook
 from bot.personas.listing import lore_lines
-from bot.personas.lore.entry import LoreEntry, check_size
 from bot.personas.lore.outline import read_entry, write_entry
 from storage.repositories.personas import PersonaVersion
 from storage.store import Store
 
 SHOWN_ENTRIES = 20
-WHICH = r"new|(?:delete +)?\d{1,9}"
+WHICH = r"new|(delete +)?(\d{1,9})"
 
 
 async def lore(call: Call) -> Answer:
     if not call.message.attachment:
-        return await call.conclude(lambda store: _list_or_edit(store, call))
-    book = await asyncio.to_thread(read_lorebook, *await attached(call))
-
-    def add(store: Store) -> Answer:
-        version = library.change(store, call.args, book.added_to)
-        return _listing(version, f"Saved {version.name} as version {version.number}.", *book.notes)
-
-    return await call.conclude(add)
+        return await _list_or_edit(call)
+    book = await actions.read_book(call.actor, *await attached(call))
+    return await call.conclude(lambda store: _saved(actions.add_book(store, call.actor, call.args, book), *book.notes))
 
 
+@in_transaction
 def _list_or_edit(store: Store, call: Call) -> Answer:
-    first_line, _, outline = call.args.partition("\n")
-    version, which = name_and_rest(store, first_line, WHICH)
-    if not which:
+    version = library.find(store, call.args)
+    if not call.option("entry"):
         return _listing(version)
-    persona = library.persona_of(version)
-    entries = list(persona.lore)
-    place = len(entries) if which == "new" else int(re.sub(r"\D", "", which)) - 1
-    if which != "new" and not 0 <= place < len(entries):
-        raise UserError(f"{persona.name} has no lore entry {place + 1}. /character lore {version.slug} lists them.")
-    entry, command = (
-        LoreEntry(content="") if which == "new" else entries[place],
-        f"/character lore {version.slug} {which}",
-    )
-    if which.startswith("delete"):
-        del entries[place]
-    elif outline.strip():
-        entries[place : place + 1] = [edited := read_entry(outline, entry)]
-        check_size([edited], "that message")
-    elif len(text := write_entry(entry)) > FORM_CHARACTERS:
-        raise UserError(
-            f"That entry is too long for a message. /character edit {version.slug} file sends it as a file."
-        )
-    else:
-        return Answer("Change this and send it back.", form=Form(f"Lore of {persona.name}", command, text))
-    saved = library.revise(store, version, persona.changed(lore=entries))
-    return _listing(saved, f"Saved {saved.name} as version {saved.number}.")
+    if not (which := re.fullmatch(WHICH, call.option("entry").lower())):
+        raise UserError("Give an entry's number, new, or delete and a number.")
+    number = int(which[2]) if which[2] else None
+    entry = actions.entry(store, call.actor, version.slug, number, based_on(call))
+    if which[1] or call.arguments.body:
+        edited = None if which[1] else read_entry(call.arguments.body, entry)
+        return _saved(actions.replace_entry(store, call.actor, version.slug, number, edited, based_on(call)))
+    if len(text := write_entry(entry)) > FORM_CHARACTERS:
+        raise UserError("That entry is too long for a message. Edit it in the /dashboard.")
+    command = f"/character lore {version.slug} {which[0]} v{based_on(call) or version.number}"
+    return Answer("Change this and send it back.", form=Form(f"Lore of {version.name}", command, text))
+
+
+def _saved(version: PersonaVersion, *notes: str) -> Answer:
+    return _listing(version, f"Saved {version.name} as version {version.number}.", *notes)
 
 
 def _listing(version: PersonaVersion, *news: str) -> Answer:
@@ -73,7 +60,7 @@ COMMANDS = [
         "List or edit a character's lore, or add an attached lorebook",
         lore,
         Role.OWNER,
-        (NAME, Option("entry", "An entry's number, new, or delete and a number")),
+        (NAME, Option("entry", "An entry's number, new, or delete and a number", pattern=WHICH), BASED_ON),
         slow=True,
         takes_file=True,
         opens_form=True,

@@ -1,7 +1,8 @@
 """When the character speaks in a group, and to whom it never does."""
 
-from bot.commands.command import Answer, Call, Command, Option, Role, in_transaction
-from bot.errors import UserError
+from bot.actions import manners, people
+from bot.commands.command import Answer, Call, Command, in_transaction
+from bot.menu import Option, Role
 from bot.messages import Button
 from storage.store import Store
 
@@ -18,35 +19,21 @@ NEEDS = {
 
 @in_transaction
 def mode(store: Store, call: Call) -> Answer:
-    if call.place.private:
-        raise UserError("/mode is for groups and channels. In a private chat I answer every message.")
-    chosen = call.args.lower()
-    if not chosen:
+    if not (chosen := call.args.lower()) and not call.place.private:
         buttons = tuple(Button(name.title(), f"/mode {name}") for name in MODES)
         return Answer(f"I reply here {MODES[store.chats.manner(call.place.chat).mode]}.", buttons)
-    if chosen not in MODES:
-        raise UserError(f"The modes are {', '.join(MODES)}.")
-    store.chats.set_manner(call.place.chat, mode=chosen)
+    manners.choose(store, call.actor, call.place, "mode", chosen, call.settings)
     return Answer(f"I now reply here {MODES[chosen]}. {NEEDS[call.place.platform] if chosen != 'addressed' else ''}")
 
 
 @in_transaction
 def block(store: Store, call: Call) -> Answer:
-    """An owner's block holds everywhere. An admin's holds in their group or server."""
-    everywhere, here, words = call.role == Role.OWNER, call.place.server or call.place.chat, call.args.lower().split()
-    lifts = words[-1:] == ["off"]
-    if not (user := call.person(" ".join(words[:-1] if lifts else words))):
-        blocked = ", ".join(dict.fromkeys([*store.users.blocked() * everywhere, *store.users.banned_in(here)]))
-        return Answer(
-            f"Blocked: {blocked or 'nobody'}. /block ID blocks someone, and /block ID off lifts it.", private=True
-        )
-    if call.services.is_owner(store, user):
-        raise UserError("An owner cannot be blocked.")
-    if everywhere:
-        store.users.set_blocked(user, not lifts)
-    if lifts or not everywhere:
-        store.users.set_banned(user, here, not lifts)
-    return Answer(f"{user} is {'no longer ' if lifts else ''}blocked{'' if everywhere else ' here'}.")
+    if not (user := call.person()):
+        blocked = ", ".join(people.blocked(store, call.actor)) or "nobody"
+        return Answer(f"Blocked: {blocked}. /block ID blocks someone, and /block ID off lifts it.", private=True)
+    lifts = bool(call.option("off"))
+    everywhere = people.set_blocked(store, call.actor, user, not lifts, call.services)
+    return Answer(f"{user} is {'no longer ' * lifts}blocked{'' if everywhere else ' here'}.")
 
 
 COMMANDS = [

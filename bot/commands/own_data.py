@@ -4,11 +4,11 @@ import asyncio
 import json
 import re
 
+from bot.actions import people
 from bot.commands.about import where_words_go
 from bot.commands.command import Answer, Call, Command
 from bot.errors import UserError
 from bot.messages import Button, File
-from bot.ops.forgetting import forget_user
 
 MAX_EXPORT_BYTES = 9 * 2**20  # under Discord's limit for a file
 NOT_FOLLOWED = "In a group, messages that are not for me are not kept, unless its admins turn /follow on."
@@ -51,7 +51,7 @@ async def privacy(call: Call) -> Answer:
 
 
 async def export(call: Call) -> Answer:
-    data = await call.services.db.read(lambda store: store.personal_data.export(call.message.sender))
+    data = await call.services.db.read(people.export, call.actor)
     part = int(call.args) if re.fullmatch(r"[1-9]\d{0,3}", call.args) else 1
     parts = await asyncio.to_thread(_in_parts, data["messages"])
     if part > len(parts):
@@ -72,7 +72,7 @@ async def forget(call: Call) -> Answer:
             (Button("Yes, forget me", "/forget confirm"),),
             private=True,
         )
-    is_gone = await forget_user(call.services, call.message.sender)
+    is_gone = await people.erase(call.services, call.actor, call.actor.id)
     return Answer("Done. I have forgotten you." if is_gone else NOT_YET, private=True)
 
 

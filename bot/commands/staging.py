@@ -1,16 +1,14 @@
 """Setting a scene: who people play, the author's note, and how the bot listens."""
 
-from bot.chat.choices import choices_in
+from bot.actions import manners
 from bot.chat.parts import name_in
-from bot.commands.command import Answer, Call, Command, Option, Role, in_transaction
+from bot.commands.command import Answer, Call, Command, in_transaction
 from bot.commands.moderation import NEEDS
 from bot.errors import UserError
+from bot.menu import Option, Role
 from bot.messages import Button
-from engine.checks.word_lists import is_offensive
-from storage.repositories.stages import AUTHOR
 from storage.store import Store
 
-MAX_NOTE_CHARACTERS = 500
 OFF = ("off", "none", "clear")
 SWITCH = Option("switch", "On or off", choices=("on", "off"))
 FOLLOWING = {
@@ -28,7 +26,7 @@ ROLE_PLAY = {
 @in_transaction
 def iam(store: Store, call: Call) -> Answer:
     """Anyone can set a part, so the bot says it back to nobody else."""
-    if not (part := _note(store, call, call.message.sender)):
+    if not (part := manners.own_part(store, call.actor, call.place, _text(call), call.settings)):
         return Answer("You play nobody here. Say who you are like this: /iam Kael, a knight who has lost his horse")
     if call.args and not (call.place.private or call.message.whispers):
         return Answer("The characters here now know who you play. /iam shows it, and /iam off ends it.")
@@ -38,52 +36,41 @@ def iam(store: Store, call: Call) -> Answer:
 
 @in_transaction
 def note(store: Store, call: Call) -> Answer:
-    call.require_charge_of_chat("set the scene")
-    if text := _note(store, call, AUTHOR):
+    if text := manners.authors_note(store, call.actor, call.place, _text(call), call.settings):
         return Answer(f"The author's note here: {text}\n/note off removes it.")
     return Answer("There is no author's note here. Set one like this: /note A storm has cut the island off.")
 
 
 async def follow(call: Call) -> Answer:
-    if call.place.private:
-        raise UserError("/follow is for groups and channels. In a private chat I hear every message.")
-    answer = await call.services.db.write(_switch, call, "follow", "follows", FOLLOWING)
-    if call.args.lower() == "off":
-        dropped = await call.services.db.write(lambda store: store.chats.drop_overheard(call.place.chat))
-        call.services.in_flight.stop_in(dropped)
-        await call.services.forget(dropped)
-    return Answer(f"{answer.text} {NEEDS[call.place.platform]}") if call.args.lower() == "on" else answer
+    if not (call.args or call.place.private):
+        manner = await call.services.db.read(lambda store: store.chats.manner(call.place.chat))
+        return _shown("follow", manner.follows, FOLLOWING)
+    is_on = call.place.private or _is_on(call, "follow")
+    await manners.set_following(call.services, call.actor, call.place, is_on)
+    return Answer(f"{FOLLOWING[is_on]} {NEEDS[call.place.platform] * is_on}".strip())
 
 
 @in_transaction
 def role_play(store: Store, call: Call) -> Answer:
-    call.require_charge_of_chat("mark it as role-play")
-    return _switch(store, call, "roleplay", "role_play", ROLE_PLAY)
+    if not call.args:
+        return _shown("roleplay", store.chats.manner(call.place.chat).role_play, ROLE_PLAY)
+    manners.set_role_play(store, call.actor, call.place, is_on := _is_on(call, "roleplay"))
+    return Answer(ROLE_PLAY[is_on])
 
 
-def _note(store: Store, call: Call, about: str) -> str:
-    """Sets it, if the command gives one, and returns it."""
-    place, text = call.place, " ".join(call.args.split())
-    if len(text) > MAX_NOTE_CHARACTERS:
-        raise UserError(
-            f"That is {len(text):,} characters. Keep it to {MAX_NOTE_CHARACTERS}, since every reply reads it."
-        )
-    if is_offensive(text, choices_in(store, place.chat, call.services.settings).filter):
-        raise UserError("That has a word which this chat's filter keeps out. Put it another way.")
-    if text:
-        store.stages.set_note(place.chat, place.thread, about, call.message.sender, "" if text.lower() in OFF else text)
-    return store.stages.note(place.chat, place.thread, about)
+def _text(call: Call) -> str | None:
+    return "" if call.args.lower() in OFF else call.args or None
 
 
-def _switch(store: Store, call: Call, command: str, setting: str, meanings: dict[bool, str]) -> Answer:
-    if not (chosen := call.args.lower()):
-        is_on = getattr(store.chats.manner(call.place.chat), setting)
-        other = "off" if is_on else "on"
-        return Answer(meanings[is_on], (Button(f"Turn {other}", f"/{command} {other}"),))
-    if chosen not in SWITCH.choices:
+def _is_on(call: Call, command: str) -> bool:
+    if call.args.lower() not in SWITCH.choices:
         raise UserError(f"Use /{command} on, or /{command} off.")
-    store.chats.set_manner(call.place.chat, **{setting: chosen == "on"})
-    return Answer(meanings[chosen == "on"])
+    return call.args.lower() == "on"
+
+
+def _shown(command: str, is_on: bool, meanings: dict[bool, str]) -> Answer:
+    other = "off" if is_on else "on"
+    return Answer(meanings[is_on], (Button(f"Turn {other}", f"/{command} {other}"),))
 
 
 COMMANDS = [

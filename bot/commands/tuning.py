@@ -2,10 +2,10 @@
 
 from datetime import datetime
 
+from bot.actions import manners
 from bot.chat.choices import choices_in
-from bot.commands.command import Answer, Call, Command, Option, Role, in_transaction
-from bot.config.settings import zone_named
-from bot.errors import UserError
+from bot.commands.command import Answer, Call, Command, in_transaction
+from bot.menu import Option
 from bot.messages import Button
 from storage.store import Store
 
@@ -34,10 +34,6 @@ def length(store: Store, call: Call) -> Answer:
 
 @in_transaction
 def word_filter(store: Store, call: Call) -> Answer:
-    """Anyone is in charge of their private chat, but it is the owner who answers for what the bot says there."""
-    is_kept_on = call.place.private and call.role < Role.OWNER and call.services.settings.safety.filter
-    if is_kept_on and call.args.lower() == "off":
-        raise UserError("Only the bot's owners can turn the filter off in a private chat. /filter swearing is allowed.")
     return _choose(store, call, "filter", FILTERS)
 
 
@@ -53,25 +49,16 @@ def guard(store: Store, call: Call) -> Answer:
 @in_transaction
 def timezone(store: Store, call: Call) -> Answer:
     if call.args:
-        call.require_charge_of_chat("set its time zone")
-        try:
-            chosen = "" if call.args.lower() == "auto" else zone_named(call.args)
-        except ValueError as error:
-            raise UserError(f"{str(error).strip()} Give a large city near you, or a name like Europe/Berlin.") from None
-        store.chats.set_manner(call.place.chat, timezone=chosen)
+        manners.set_timezone(store, call.actor, call.place, call.args)
     zone = choices_in(store, call.place.chat, call.services.settings).zone
     return Answer(f"The character here goes by {zone}, where it is {datetime.now(zone):%A %H:%M}.")
 
 
 def _choose(store: Store, call: Call, name: str, meanings: dict[str, str]) -> Answer:
-    call.require_charge_of_chat(f"use /{name}")
     if not (chosen := call.args.lower()):
         now = getattr(choices_in(store, call.place.chat, call.services.settings), name) or "auto"
         return Answer(meanings[now], tuple(Button(one, f"/{name} {one}") for one in meanings if one != now))
-    if chosen not in meanings:
-        *others, last = meanings
-        raise UserError(f"Use /{name} with {', '.join(others)} or {last}.")
-    store.chats.set_manner(call.place.chat, **{name: "" if chosen == "auto" else chosen})
+    manners.choose(store, call.actor, call.place, name, chosen, call.settings)
     return Answer(meanings[chosen])
 
 

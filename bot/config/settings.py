@@ -12,8 +12,8 @@ from platformdirs import user_data_path
 from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
 
 from bot.config.environment import PREFIX, Variable, refuse_misspelt, variables
-from bot.config.textfiles import parse_toml
-from bot.errors import UserError, explain, suggest
+from bot.config.textfiles import parse_settings
+from bot.errors import UserError, invalid, suggest
 from engine.settings import DEFAULT_MODELS, SMALL_MODEL, EngineSettings, HostSettings, Section, with_fallbacks
 from storage.backup.folder import Backups
 
@@ -73,6 +73,15 @@ class MonitoringSettings(Section):
     """Serve `/healthz` and Prometheus `/metrics` on this port. 0 is off."""
     host: str = "127.0.0.1"
     """The address to listen on. Neither page asks for a password."""
+
+
+class WebSettings(Section):
+    host: str = Field("127.0.0.1", min_length=1)
+    """The address that the dashboard listens on. `staytrue web` prints a link that signs you in."""
+    port: int = Field(8420, ge=0, le=65_535)
+    """0 turns the dashboard off. If this port is taken, the bot uses a free one."""
+    url: str = Field("", pattern=r"^(https?://[\w.\[\]:-]+/?)?$")
+    """Its address behind a reverse proxy, such as `https://bot.example.org`."""
 
 
 class ReplySettings(Section):
@@ -157,6 +166,7 @@ class Settings(Section):
     memory: MemorySettings = MemorySettings()
     privacy: PrivacySettings = PrivacySettings()
     reports: ReportSettings = ReportSettings()
+    web: WebSettings = WebSettings()
     monitoring: MonitoringSettings = MonitoringSettings()
 
     @field_validator("engines", mode="before")
@@ -253,22 +263,25 @@ class Config:
 def load_config(path: Path | None = None) -> Config:
     file = path or Path("config.toml")
     has_file = bool(path) or os.path.exists(file)  # Path.exists raises in a folder that cannot be entered
-    values = parse_toml(file.read_bytes(), str(file)) if has_file else {}
     found = variables(file.with_name(".env"))
-    overrides = [one for one in found.values() if one.is_setting]
-    for one in overrides:
-        _override(values, one.name, one.value)
-    try:
-        settings = Settings.model_validate(values)
-    except ValidationError as error:
-        sources = _sources(error, overrides) or str(file)
-        raise UserError(f"A setting in {sources} is wrong. {explain(error, Settings)}") from None
+    settings = settings_of(parse_settings(file.read_bytes(), str(file)) if has_file else {}, found, file)
     refuse_misspelt(found.values(), _variable_names(settings))
     environment = {name: one.value for name, one in found.items()}
     os.environ.update({name: key for name in settings.key_variables if (key := environment.get(name.upper()))})
     home = Path(environment.get(HOME_VARIABLE) or user_data_path("staytrue", appauthor=False)).expanduser()
     tokens = {platform: environment[name] for platform, name in TOKEN_VARIABLES.items() if name in environment}
     return Config(settings, home, tokens, environment.get(KEY_VARIABLE), file)
+
+
+def settings_of(values: dict[str, Any], found: dict[str, Variable], file: Path) -> Settings:
+    """`values` are the file's, and the variables that were `found` go before them."""
+    overrides = [one for one in found.values() if one.is_setting]
+    for one in overrides:
+        _override(values, one.name, one.value)
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        raise invalid(error, Settings, f"A setting in {_sources(error, overrides) or file} is wrong.") from None
 
 
 def _sources(error: ValidationError, overrides: list[Variable]) -> str:

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from itertools import pairwise
 from typing import Any
 
 from bot.errors import UserError
@@ -13,6 +14,8 @@ _TEXT_OR_COMMENT = re.compile(
     r'"""(?:[^"\\]|\\.?|"(?!""))*+"{0,5}|"(?:[^"\\\n]|\\.?)*+"?' r"|'''(?:[^']|'(?!''))*+'{0,5}|'[^'\n]*+'?|#[^\n]*+",
     re.DOTALL,
 )
+MAX_REPEATS = 50
+_HEADER = re.compile(r"^[ \t]*+\[([^\[\],\n]++)\]", re.MULTILINE)
 _LONG_KEY = re.compile(rf"(?:\.[ \t]*+[\w-]++[ \t]*+){{{MAX_KEY_PARTS}}}")
 
 
@@ -26,9 +29,33 @@ def decode(data: bytes, source: str) -> str:
     return text
 
 
+def parse_settings(data: bytes, source: str) -> dict[str, Any]:
+    """A section may come twice, as when a block from the docs is pasted in. A key may not."""
+    values: dict[str, Any] = {}
+    lines = 0
+    for part in parts_of(lines_of(data, source)):
+        _merge(values, parse_toml(("\n" * lines + part).encode(), source), source)  # so that an error names its line
+        lines += part.count("\n")
+    return values
+
+
+def parts_of(text: str) -> list[str]:
+    """Cuts it before each section that has come already, which TOML would refuse."""
+    starts, seen = [0], set[str]()
+    for header in _HEADER.finditer(_TEXT_OR_COMMENT.sub(lambda found: "x" * len(found[0]), text)):
+        if (name := "".join(text[slice(*header.span(1))].lower().split())) in seen and len(starts) < MAX_REPEATS:
+            starts, seen = [*starts, header.start()], set()
+        seen.add(name)
+    return [text[start:end] for start, end in pairwise([*starts, len(text)])]
+
+
+def lines_of(data: bytes, source: str) -> str:
+    return "\n".join(decode(data, source).replace("\r\n", "\n").split("\r"))
+
+
 def parse_toml(data: bytes, source: str) -> dict[str, Any]:
     """Keys come back in lower case."""
-    text = "\n".join(decode(data, source).replace("\r\n", "\n").split("\r"))
+    text = lines_of(data, source)
     bare = _TEXT_OR_COMMENT.sub("x", text)
     if _LONG_KEY.search(bare):
         raise UserError(f"{source} has a key of more than {MAX_KEY_PARTS} dotted parts. Text goes between quotes.")
@@ -41,6 +68,14 @@ def parse_toml(data: bytes, source: str) -> dict[str, Any]:
     except ValueError as error:
         hint = 'Text goes between straight quotes ("), and a Windows path between single ones.'
         raise UserError(f"{source} is not valid TOML: {error}. {hint}") from None
+
+
+def _merge(values: dict[str, Any], more: dict[str, Any], source: str, path: str = "") -> None:
+    for key, value in more.items():
+        if isinstance(value, dict) and isinstance(values.get(key), dict):
+            _merge(values[key], value, source, f"{path}{key}.")
+        elif values.setdefault(key, value) != value:
+            raise UserError(f"{source} sets {path}{key} twice, to different values. Remove one of the two lines.")
 
 
 def _lower_keys(value: Any) -> Any:

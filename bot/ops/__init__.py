@@ -1,1 +1,1 @@
-"""Keeping the bot running, and saying how it is doing."""
+"""Health, logs, and the lanes that work runs in."""

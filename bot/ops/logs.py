@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from urllib.parse import quote
 
 OWN_PACKAGES = ("bot", "engine", "storage")
+_hidden: set[str] = set()
 
 
 def redact(text: str, secrets: Iterable[str]) -> str:
@@ -14,18 +15,21 @@ def redact(text: str, secrets: Iterable[str]) -> str:
     return text
 
 
-class _RedactingFormatter(logging.Formatter):
-    def __init__(self, secrets: Iterable[str]) -> None:
-        super().__init__("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S")
-        self._secrets = list(secrets)
+def hide(secret: str) -> None:
+    """From now on."""
+    if secret:
+        _hidden.add(secret)
 
+
+class _RedactingFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return redact(super().format(record), self._secrets)
+        return redact(super().format(record), tuple(_hidden))
 
 
 def configure_logging(secrets: Iterable[str]) -> None:
+    _hidden.update(secrets)
     handler = logging.StreamHandler()
-    handler.setFormatter(_RedactingFormatter(secrets))
+    handler.setFormatter(_RedactingFormatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     for package in OWN_PACKAGES:
         logging.getLogger(package).setLevel(logging.INFO)

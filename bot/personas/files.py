@@ -25,6 +25,7 @@ from engine.api import Engines
 from engine.errors import EngineError
 
 ENDINGS = (".toml", ".json", ".yaml", ".yml", *PICTURE_ENDINGS)
+FORMATS = ("toml", "json", "png")  # that a persona is written in
 PLAIN_AVATAR = ("RGB", (400, 600), "#3d4f66")
 
 

@@ -69,26 +69,9 @@ def save(store: Store, slug: str, persona: Persona, avatar: bytes | None, *, lis
     return store.personas.add_version(slug, persona.name, document, avatar, listed=listed)
 
 
-def check_free(store: Store, name: str, advice: str) -> None:
-    if store.personas.id_of(slug := slug_of(name)):
-        raise UserError(f'The name "{slug}" is already taken. {advice}')
-
-
-def create(store: Store, persona: Persona, avatar: bytes | None, advice: str) -> PersonaVersion:
-    check_free(store, persona.name, advice)
-    return save(store, slug_of(persona.name), persona, avatar)
-
-
 def revise(store: Store, current: PersonaVersion, persona: Persona, avatar: bytes | None = None) -> PersonaVersion:
     """A new version. It keeps the avatar unless it brings its own."""
     return save(store, current.slug, persona, avatar or store.personas.avatar(current.id))
-
-
-def revise_unchanged(store: Store, read: PersonaVersion, persona: Persona) -> PersonaVersion:
-    """For work that took a while, and must not undo what was done meanwhile."""
-    if store.personas.latest(read.persona_id) != read:
-        raise UserError(f"{read.name} was changed meanwhile, and stays that way. Ask again.")
-    return revise(store, read, persona)
 
 
 def change(store: Store, name: str, changed: Callable[[Persona], Persona]) -> PersonaVersion:
@@ -116,6 +99,10 @@ def choice_for(store: Store, place: Place) -> Choice:
     choice = store.chats.choice([place.scope, place.chat, place.server, DEFAULT_SCOPE])
     assert choice, "install_bundled sets the default"
     return choice
+
+
+def default_of(store: Store) -> PersonaVersion:
+    return store.personas.latest(choice_for(store, Place("", private=False)).persona_id)
 
 
 def cast_ids(store: Store, place: Place) -> list[int]:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, ValidationError
 
-from bot.errors import UserError, explain
+from bot.errors import UserError, invalid
 from bot.personas.clock import apart_from_clock, with_clock
 from bot.personas.fields import Lines, Part, ProseText, lines, lower, one_line, prose
 from bot.personas.lore import cueing
@@ -104,4 +104,4 @@ def validated(values: dict[str, Any], source: str) -> Persona:
     try:
         return Persona.model_validate(values)
     except ValidationError as error:
-        raise UserError(f"{source} is not a valid persona. {explain(error, Persona)}") from None
+        raise invalid(error, Persona, f"{source} is not a valid persona.") from None

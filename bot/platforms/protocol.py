@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from bot.menu import AnyMenu
 from bot.messages import Attachment, Incoming, Outgoing, Place
 from bot.platforms.clock import PlatformClock
 
@@ -20,10 +21,11 @@ class UndeliverableError(Exception):
 
 @dataclass(frozen=True)
 class Finding:
-    """One line of `staytrue doctor`."""
+    """One thing that a check of the set-up found."""
 
     level: str  # ok, warning or problem
     text: str
+    link: str = ""  # that adds the bot to a server, or opens a chat with it
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,8 @@ class Delivery:
 
 
 class Desk(Protocol):
+    menu: AnyMenu
+
     async def accept(self, message: Incoming, bookmark: str = "") -> None:
         """When this returns, the message is committed, and its id is kept under `bookmark`."""
 

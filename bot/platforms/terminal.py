@@ -4,8 +4,8 @@ import re
 import uuid
 from collections.abc import Callable
 
-from bot.chat.markup import without_escapes
 from bot.errors import UserError
+from bot.markup import without_escapes
 from bot.messages import Attachment, Incoming, Outgoing, Place
 from bot.platforms.clock import PlatformClock
 from bot.platforms.protocol import Delivery, PreviewManner

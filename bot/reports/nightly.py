@@ -2,7 +2,9 @@
 
 import asyncio
 from datetime import date, datetime
+from zoneinfo import ZoneInfo
 
+from bot.config.settings import ReportSettings
 from bot.errors import UserError
 from bot.messages import File
 from bot.reports.archive import Archive
@@ -22,9 +24,15 @@ class Nightly:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._db = services.db
-        self._settings = services.settings.reports
-        self._zone = self._settings.zone
         self._archive = Archive(services.config.reports_folder)
+
+    @property
+    def _settings(self) -> ReportSettings:
+        return self._services.settings.reports
+
+    @property
+    def _zone(self) -> ZoneInfo:
+        return self._settings.zone
 
     def next_owed(self, store: Store, now: float) -> date | None:
         if now < start_of(EARLIEST, self._zone):  # the clock has not been set yet

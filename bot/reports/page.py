@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import cache
 
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from bot.reports.leads import TROUBLES
 from bot.reports.model import Day, Report
@@ -52,18 +52,23 @@ def percent(part: int, whole: int) -> str:
     return "–" if not whole else f"{part / whole:.1%}" if 0 < part < whole / 10 else f"{part / whole:.0%}"
 
 
-def render_page(report: Report) -> str:
+def render_page(report: Report, template: str = "report.html") -> str:
+    """`body.html` gives it without a head or styles."""
     shares = [day.slips / day.scored if day.scored else 0.0 for day in report.days]
     ceiling = max(0.1, math.ceil(max(shares) * 10) / 10)
     bars = [Bar(day, share / ceiling) for day, share in zip(report.days, shares, strict=True)]
-    return _template().render(
-        report=report,
-        headline=headline(report),
-        bars=bars,
-        ceiling=ceiling,
-        percent=percent,
-        least=LEAST_REPLIES,
-        troubles=TROUBLES,
+    return (
+        _templates()
+        .get_template(template)
+        .render(
+            report=report,
+            headline=headline(report),
+            bars=bars,
+            ceiling=ceiling,
+            percent=percent,
+            least=LEAST_REPLIES,
+            troubles=TROUBLES,
+        )
     )
 
 
@@ -93,12 +98,11 @@ def _count(number: int, one: str, many: str) -> str:
 
 
 @cache
-def _template() -> Template:
-    environment = Environment(
+def _templates() -> Environment:
+    return Environment(
         loader=PackageLoader("bot.reports"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    return environment.get_template("report.html")

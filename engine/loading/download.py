@@ -11,6 +11,7 @@ from huggingface_hub.file_download import http_get, repo_folder_name
 from huggingface_hub.utils import build_hf_headers, disable_progress_bars  # type: ignore[attr-defined]
 
 from engine.errors import EngineError
+from engine.loading.progress import under_way
 from engine.settings import DEFAULT_MODELS
 
 log = logging.getLogger(__name__)
@@ -38,12 +39,18 @@ def download(model: str, main_file: str, patterns: list[str], ignored: str = "*/
             f'{constants.HF_HUB_CACHE}. Make room, or choose a smaller engine, such as default = "small".'
         )
     log.info("Downloading %s, once. This needs %.1f GB of disk, and goes on after a stop.", model, needed / 1e9)
-    for file in missing:
-        if (file.file_size or 0) >= LARGE_BYTES:
-            _resume(hf_hub_url(model, file.filename, revision=commit), file.filename, blobs)
-    folder = snapshot_download(model, revision=commit, allow_patterns=patterns, ignore_patterns=ignored)
+    before = _bytes_in(blobs)
+    with under_way(f"Downloading {model} ({size / 1e9:.1f} GB)", lambda: (_bytes_in(blobs) - before) / max(size, 1)):
+        for file in missing:
+            if (file.file_size or 0) >= LARGE_BYTES:
+                _resume(hf_hub_url(model, file.filename, revision=commit), file.filename, blobs)
+        folder = snapshot_download(model, revision=commit, allow_patterns=patterns, ignore_patterns=ignored)
     hf_hub_download(model, main_file)  # records the commit as the main branch's, for starts with no connection
     return Path(folder)
+
+
+def _bytes_in(folder: Path) -> int:
+    return sum(file.stat().st_size for file in folder.iterdir())
 
 
 def _resume(url: str, name: str, blobs: Path) -> None:

@@ -15,6 +15,7 @@ from engine.errors import EngineError
 from engine.files import CACHE
 from engine.loading.adapters import adapter_changes
 from engine.loading.hub import locate
+from engine.loading.progress import under_way
 from engine.runtimes.onnx_weights import UPPER, WeightWriter, skeleton_of
 from engine.runtimes.quantising import BLOCK
 
@@ -77,9 +78,9 @@ def _convert(model: str, adapter: Path | None, skeleton: Any, folder: Path) -> N
         (folder / "log").open("w") as errors,
         subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors) as process,
     ):
-        parts = skeleton.config.num_hidden_layers + 1
-        for _ in tqdm(process.stdout or (), "Converting", parts, unit="layer", mininterval=2):
-            pass
+        parts, done = skeleton.config.num_hidden_layers + 1, list[bytes]()
+        with under_way(f"Preparing {model} for this machine", lambda: len(done) / parts):
+            done.extend(tqdm(process.stdout or (), "Converting", parts, unit="layer", mininterval=2))
     if process.returncode:
         last_line = (folder / "log").read_text(errors="replace").strip().rpartition("\n")[2][-200:]
         raise EngineError(f"the conversion to ONNX failed ({last_line or 'it was stopped, perhaps for memory'})")

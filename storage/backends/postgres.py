@@ -10,7 +10,7 @@ import psycopg
 from sqlalchemy import URL, Connection, create_engine, event
 
 from storage.backends.locks import Locks
-from storage.errors import StorageError
+from storage.errors import OccupiedError, StorageError
 
 # Each end gives up on a silent other after about half a minute, so that a dead machine's locks are freed.
 KEEPALIVES = {"keepalives_idle": 15, "keepalives_interval": 5, "keepalives_count": 3}
@@ -43,7 +43,7 @@ class Postgres:
         with closing(_AdvisoryLocks(self)) as locks:
             if not locks.call("pg_try_advisory_lock" if alone else "pg_try_advisory_lock_shared", "occupied"):
                 who = "A `staytrue run`" if alone else "A `staytrue db` command"
-                raise StorageError(f"{who} is using {self.name}. Stop it first.")
+                raise OccupiedError(f"{who} is using {self.name}. Stop it first.")
             yield
 
     def altering(self) -> AbstractContextManager[Connection]:

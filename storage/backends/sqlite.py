@@ -9,7 +9,7 @@ from filelock import FileLock, Timeout
 from sqlalchemy import URL, Connection, create_engine, event
 
 from storage.backends.locks import Locks
-from storage.errors import StorageError
+from storage.errors import OccupiedError
 
 BUSY_TIMEOUT_SECONDS = 5
 SCRUB_WAIT_SECONDS = 0.2  # for readers to finish; no write goes through meanwhile
@@ -40,7 +40,7 @@ class Sqlite:
         try:
             return FileLock(f"{self.path}.lock").acquire(blocking=False)
         except Timeout:
-            raise StorageError(f"Another `staytrue run` is using {self.path}. Stop it first.") from None
+            raise OccupiedError(f"Another `staytrue run` is using {self.path}. Stop it first.") from None
 
     @contextmanager
     def altering(self) -> Iterator[Connection]:

@@ -56,13 +56,12 @@ def _choices(scopes: int) -> Select[str, int, bool]:
 class Chats:
     sql: Connection
 
-    def ensure(self, chat: str, private: bool, address: str = "", title: str = "") -> None:
+    def ensure(self, chat: str, private: bool, address: str = "", title: str = "", server: str = "") -> None:
         if not (row := self._row(chat)):
             self.sql.execute(insert(ChatRow), {"id": chat, "platform": chat.partition(":")[0], "private": private})
-        if address and not (row and row.address == address):
-            self.sql.execute(_CHANGE, {"chat": chat, "address": address})
-        if title and not (row and row.title == title):
-            self.sql.execute(_CHANGE, {"chat": chat, "title": title})
+        told = {"address": address, "title": title, "server": server}
+        if news := {key: value for key, value in told.items() if value and value != getattr(row, key, None)}:
+            self.sql.execute(_CHANGE, {"chat": chat, **news})
 
     def former_id(self, chat: str) -> str | None:
         return row.former_id if (row := self._row(chat)) else None

@@ -48,6 +48,15 @@ class Tally:
 
 
 @dataclass(frozen=True)
+class ChatUsage:
+    chat: str
+    replies: int
+    tokens: int
+    seconds: float  # of all its replies together
+    slips: int
+
+
+@dataclass(frozen=True)
 class Uncertainty:
     replies: int
     mean: float
@@ -93,6 +102,23 @@ class Figures:
         group = _GROUPS[grouping]
         rows = self.sql.execute(_within(span, group, *_counts(span)).group_by(group).order_by(func.count().desc()))
         return {name: Tally(*counts) for name, *counts in rows}
+
+    def usage(self, start: float, end: float) -> list[ChatUsage]:
+        tokens = func.coalesce(func.sum(ReplyRow.prompt_tokens + ReplyRow.reply_tokens), 0).cast(BigInteger)
+        slips = func.count().filter(_CONFLICTED | SUSPECT)
+        chat = ReplyRow.chat_id + ""  # or SQLite would walk the index of chats, and so every day's replies
+        query = select(chat.label("chat"), func.count(), tokens, func.sum(ReplyRow.seconds), slips).group_by("chat")
+        rows = self.sql.execute(query.where(ReplyRow.created_at >= start, ReplyRow.created_at < end))
+        return [ChatUsage(*row) for row in rows]
+
+    def people(self, start: float, end: float) -> int:
+        """How many got a reply."""
+        query = select(func.count(ReplyRow.user_id.distinct()))
+        return self.sql.execute(query.where(ReplyRow.created_at >= start, ReplyRow.created_at < end)).scalar_one()
+
+    def unscored(self) -> int:
+        waiting = ReplyRow.judge_version.is_(None), ReplyRow.prompt_id.is_not(None), ReplyRow.message_id.is_not(None)
+        return self.sql.execute(select(func.count()).select_from(ReplyRow).where(*waiting)).scalar_one()
 
     def reply_seconds(self, span: Span) -> list[float]:
         return list(self.sql.scalars(_within(span, ReplyRow.seconds)))
@@ -148,17 +174,19 @@ class Figures:
         """Of the personas that spoke."""
         return sorted(self.sql.scalars(_within(span, ReplyRow.persona_version_id).distinct()))
 
-    def unreviewed(self, span: Span, *, suspect: bool) -> ScoredTurn | None:
-        """The worst suspect reply, or any other at random."""
+    def unreviewed(self, span: Span, limit: int, *, suspect: bool) -> list[ScoredTurn]:
+        """The worst suspect replies, or any others at random."""
         wanted = _scored(span) & ReplyRow.slipped.is_(None) & (SUSPECT if suspect else ~SUSPECT)
-        return next(
-            iter(self._exchanges(span, wanted, ReplyRow.contradiction.desc() if suspect else func.random(), 1)), None
-        )
+        return self._exchanges(span, wanted, ReplyRow.contradiction.desc() if suspect else func.random(), limit)
 
-    def unreviewed_draft(self, span: Span) -> ScoredTurn | None:
-        """The latest reply whose first draft was stopped."""
+    def unreviewed_drafts(self, span: Span, limit: int) -> list[ScoredTurn]:
+        """The latest replies whose first draft was stopped."""
         wanted = _STOPPED & ReplyRow.overruled.is_(None) & ReplyRow.trace.is_not(None)
-        return next(iter(self._exchanges(span, wanted, ReplyRow.id.desc(), 1)), None)
+        return self._exchanges(span, wanted, ReplyRow.id.desc(), limit)
+
+    def confirmed(self, span: Span, limit: int) -> list[ScoredTurn]:
+        """The latest that an admin has called slips."""
+        return self._exchanges(span, ReplyRow.slipped.is_(True), ReplyRow.id.desc(), limit)
 
     def _exchanges(self, span: Span, wanted: ColumnElement[bool], order: Any, limit: int) -> list[ScoredTurn]:
         prompt, reply = aliased(MessageRow), aliased(MessageRow)

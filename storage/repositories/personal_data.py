@@ -82,6 +82,10 @@ class PersonalData:
             ],
         }
 
+    def knows(self, user: str) -> bool:
+        ids = select(UserRow.id).filter_by(id=user), select(QuoteRow.user_id).filter_by(user_id=user)
+        return any(self.sql.scalar(query.limit(1)) for query in ids)
+
     def conversations_of(self, user: str) -> list[int]:
         """Their private ones count even if retention has emptied them, and so do those that only quote them."""
         private = select(ConversationRow.id).filter_by(chat_id=user)

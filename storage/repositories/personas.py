@@ -48,7 +48,7 @@ class Personas:
         newest = select(func.max(PersonaVersionRow.id)).group_by(PersonaVersionRow.persona_id)
         query = select(PersonaRow.slug, PersonaVersionRow.name, PersonaVersionRow.id, PersonaVersionRow.created_at)
         query = query.join(PersonaRow).where(PersonaRow.listed, PersonaVersionRow.id.in_(newest))
-        return list(self.sql.execute(query.order_by(PersonaRow.id)).tuples())
+        return list(self.sql.execute(query.order_by(PersonaRow.id)))
 
     def id_of(self, slug: str) -> int | None:
         return self.sql.scalar(select(PersonaRow.id).where(PersonaRow.slug == slug))
@@ -60,6 +60,15 @@ class Personas:
         query = _VERSIONS.where(PersonaRow.id == persona_id, PersonaVersionRow.number == number)
         row = self.sql.execute(query).first()
         return PersonaVersion(*row) if row else None
+
+    def history(self, persona_id: int, limit: int) -> list[tuple[int, float]]:
+        """The numbers and times of its latest versions, newest first."""
+        query = select(PersonaVersionRow.number, PersonaVersionRow.created_at).filter_by(persona_id=persona_id)
+        return list(self.sql.execute(query.order_by(PersonaVersionRow.number.desc()).limit(limit)))
+
+    def with_avatars(self) -> set[int]:
+        """Versions' ids."""
+        return set(self.sql.scalars(select(PersonaVersionRow.id).where(PersonaVersionRow.avatar.is_not(None))))
 
     def version(self, version_id: int) -> PersonaVersion:
         return PersonaVersion(*self.sql.execute(_VERSIONS.where(PersonaVersionRow.id == version_id)).one())

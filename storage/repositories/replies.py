@@ -50,7 +50,7 @@ class Scores:
 
 @dataclass(frozen=True)
 class Slip:
-    """A reply that an admin has confirmed as one, and whose text is still kept."""
+    """A reply that may need mending, and whose text is still kept."""
 
     message_id: int  # this version's
     line: int
@@ -113,14 +113,13 @@ class Replies:
     def clear_reaction(self, message: int) -> None:
         self.sql.execute(update(ReplyRow).filter_by(message_id=message).values(reaction=None))
 
-    def slip(self, reply: int, chat: str | None) -> Slip | None:
-        """None if there is no such one, or none in `chat`."""
-        found = self._slips(ReplyRow.id == reply, *([ReplyRow.chat_id == chat] if chat else []), limit=1)
-        return found[0] if found else None
+    def slip(self, reply: int) -> Slip | None:
+        return next(iter(self._slips(ReplyRow.id == reply, limit=1)), None)
 
     def slips_of(self, persona_id: int, limit: int) -> list[Slip]:
-        """The latest that can be asked again."""
-        return self._slips(PersonaVersionRow.persona_id == persona_id, ReplyRow.prompt_id.is_not(None), limit=limit)
+        """The latest that an admin has confirmed, and that can be asked again."""
+        confirmed = ReplyRow.slipped.is_(True), ReplyRow.prompt_id.is_not(None)
+        return self._slips(PersonaVersionRow.persona_id == persona_id, *confirmed, limit=limit)
 
     def _slips(self, *wanted: Any, limit: int) -> list[Slip]:
         said = MessageRow.id, func.coalesce(MessageRow.line, MessageRow.id), MessageRow.text, ReplyRow.prompt_id
@@ -130,18 +129,18 @@ class Replies:
         )
         query = query.select_from(ReplyRow).join(MessageRow, ReplyRow.message_id == MessageRow.id)
         query = query.join(ConversationRow).join(PersonaVersionRow, ReplyRow.persona_version_id == PersonaVersionRow.id)
-        rows = self.sql.execute(
-            query.where(ReplyRow.slipped.is_(True), *wanted).order_by(ReplyRow.id.desc()).limit(limit)
-        )
+        rows = self.sql.execute(query.where(*wanted).order_by(ReplyRow.id.desc()).limit(limit))
         return [
             Slip(message, line, text, prompt, chat, thread, persona, against if is_fact else second)
             for message, line, text, prompt, chat, thread, persona, against, is_fact, second in rows
         ]
 
-    def save_verdict(self, reply: int, chat: str | None, **verdict: bool) -> bool:
-        """As `slipped` or `overruled`. False if there is no such reply, or none in `chat`."""
-        statement = update(ReplyRow).filter_by(id=reply, **({"chat_id": chat} if chat else {}))
-        return self.sql.scalar(statement.values(verdict).returning(ReplyRow.id)) is not None
+    def save_verdict(self, reply: int, **verdict: bool) -> None:
+        """As `slipped` or `overruled`."""
+        self.sql.execute(update(ReplyRow).filter_by(id=reply).values(verdict))
+
+    def chat_of(self, reply: int) -> str | None:
+        return self.sql.scalar(select(ReplyRow.chat_id).filter_by(id=reply))
 
     def persona_of(self, reply: int) -> int | None:
         return self.sql.scalar(select(PersonaVersionRow.persona_id).join(ReplyRow).where(ReplyRow.id == reply))

@@ -7,12 +7,14 @@ from itertools import dropwhile
 import pytest
 
 from bot.app import open_database
-from bot.chat import lanes, sessions
+from bot.chat import sessions
 from bot.chat.reception import Reception
+from bot.commands.runs import CommandRuns
 from bot.config.settings import load_config
-from bot.ops.watchdog import Watchdog
+from bot.ops import lanes
 from bot.platforms import services_for
 from bot.platforms.discord import client as discord_client
+from bot.running.watchdog import Watchdog
 from bot.services import Services
 from tests.fakes.discord import CHANNEL, FakeDiscord
 from tests.fakes.server import until
@@ -71,7 +73,7 @@ class Running:
         platforms = services_for(config)
         self.services = Services(config, self.db, engine, platforms)
         self.watchdog = Watchdog(self.services)
-        self.reception = CountingReception(self.services)
+        self.reception = CountingReception(self.services, CommandRuns(self.services))
         self.platform = platforms[self.fake.name]
         task = asyncio.create_task(self.platform.run(self.reception))
         self._stack.push_async_callback(self._halt, task)

@@ -9,8 +9,8 @@ import pytest
 
 from bot.app import open_database
 from bot.chat import sessions
-from bot.chat.markup import UNFINISHED
 from bot.config.settings import load_config
+from bot.markup import UNFINISHED
 from bot.personas.library import bundled
 from tests.conftest import SMALL_MODEL
 from tests.fakes import discord, telegram

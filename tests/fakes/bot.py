@@ -14,11 +14,12 @@ from pathlib import Path
 import torch
 
 from bot import app
-from bot.chat import lanes, sessions
+from bot.chat import sessions
 from bot.cli import main
-from bot.ops import watchdog
+from bot.ops import lanes
 from bot.platforms.discord import client as discord_client
-from bot.reports.jobs import Jobs
+from bot.running import watchdog
+from bot.running.jobs import Jobs
 from engine.hosting.local import LocalEngines
 from tests.fakes.speaker import ScriptedSpeaker
 from tests.fakes.writer import PAUSE

@@ -114,7 +114,7 @@ class FakeDiscord(LoopbackServer):
         for word in words:
             free = [one for one in declared if one["name"] not in {used["name"] for used in options}]
             chosen = [one for one in free if word in [choice["value"] for choice in one.get("choices", [])]]
-            if options and not free:  # the last one takes several words
+            if options and not chosen and all(one.get("choices") or one["type"] != 3 for one in free):  # several words
                 options[-1]["value"] += f" {word}"
                 continue
             options.append({"name": (chosen or free)[0]["name"], "type": 3, "value": word, "focused": kind == 4})

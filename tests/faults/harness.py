@@ -15,7 +15,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 
-from bot.chat.markup import UNFINISHED
+from bot.markup import UNFINISHED
 from storage.cipher import cipher_for, new_key
 from tests.fakes import discord, telegram
 from tests.fakes.server import until

@@ -19,6 +19,7 @@ SETTINGS = {
     "engines__chat__max_tokens": 2048,
     "engine__queue_turns": 1000,
     "engine__reader": "small",
+    "web__port": 0,
     "limits__messages_per_minute": 100_000,
     "limits__chat_messages_per_minute": 100_000,
 }

@@ -3,8 +3,8 @@
 import aiohttp
 import pytest
 
-from bot.app import FREE_SHORT_RUNS
 from bot.chat.sessions import APOLOGY
+from bot.serving import FREE_SHORT_RUNS
 from tests.fakes.server import until
 from tests.fakes.telegram import FakeTelegram
 from tests.faults.harness import Harness

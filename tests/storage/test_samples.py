@@ -48,7 +48,7 @@ async def test_the_bot_carries_on_where_it_stopped(sample, kind, unstarted, home
     shutil.copy(sample / f"{kind}.db", home / "staytrue.db")
     if kind == "encrypted":
         monkeypatch.setenv("STAYTRUE_KEY", (sample / "key.txt").read_text().strip())
-    monkeypatch.setattr("bot.chat.courier.GIVE_UP_SECONDS", float("inf"))
+    monkeypatch.setattr("bot.platforms.courier.GIVE_UP_SECONDS", float("inf"))
     bot = await unstarted.start()
     await bot.reception.idle()
     sent = {one.chat: one.text for one in bot.fake.sent}

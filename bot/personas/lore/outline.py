@@ -31,12 +31,9 @@ def read_entry(text: str, current: LoreEntry) -> LoreEntry:
             values[field] = split_keys(value) if field in KEY_FIELDS else value
         del lines[0]
     try:
-        entry = LoreEntry.model_validate(values | ({"content": "\n".join(lines)} if lines else {}))
+        return LoreEntry.model_validate(values | ({"content": "\n".join(lines)} if lines else {}))
     except ValidationError as error:
         raise UserError(f"That is not a valid lore entry. {explain(error, LoreEntry)}") from None
-    if not entry.content:
-        raise UserError("A lore entry needs some text after its settings.")
-    return entry
 
 
 def _shown(value: Any) -> str:

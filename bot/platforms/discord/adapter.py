@@ -12,9 +12,9 @@ import yarl
 from discord.gateway import DiscordWebSocket
 from discord.http import Route
 
-from bot.chat.markup import inert, unfinished
 from bot.config.settings import Settings
 from bot.errors import UserError
+from bot.markup import inert, unfinished
 from bot.messages import Attachment, Outgoing, Place
 from bot.platforms.clock import PlatformClock
 from bot.platforms.discord.client import Client
@@ -34,7 +34,7 @@ PERMISSIONS = discord.Permissions(
 )
 BAD_TOKEN = (
     "Discord refused the token. In the Developer Portal, open Bot, choose Reset Token, and copy it into "
-    "DISCORD_BOT_TOKEN."
+    "the dashboard or DISCORD_BOT_TOKEN."
 )
 NO_CONTENT = (
     "The Message Content intent is off. Mentions, private chats and commands work, but /mode, /follow and personas' "
@@ -95,7 +95,7 @@ class Discord:
                 raise UserError(BAD_TOKEN) from None
             servers = [(guild["name"], int(guild.get("permissions", 0))) for guild in await client.http.get_guilds(200)]
         invite = discord.utils.oauth_url(client.application_id or 0, permissions=PERMISSIONS)
-        findings = [Finding("ok", f"The token is {client.user}'s. Invite it with {invite}")]
+        findings = [Finding("ok", f"The token is {client.user}'s.", invite)]
         flags = client.application_flags
         if not (flags.gateway_message_content or flags.gateway_message_content_limited):
             findings.append(Finding("warning", NO_CONTENT))

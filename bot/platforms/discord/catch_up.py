@@ -7,8 +7,8 @@ from typing import Any
 
 import discord
 
-from bot.chat.lanes import pause_after
 from bot.messages import Place
+from bot.ops.lanes import pause_after
 from bot.platforms.protocol import Desk
 
 log = logging.getLogger(__name__)

@@ -12,9 +12,8 @@ import aiohttp
 import discord
 from cachetools import TTLCache
 
-from bot.chat.lanes import pause_after
-from bot.commands import look_up
 from bot.messages import Attachment, Incoming, Outgoing, Place, Quote
+from bot.ops.lanes import pause_after
 from bot.platforms.clock import PlatformClock
 from bot.platforms.discord.catch_up import CatchUp
 from bot.platforms.discord.content import content_of
@@ -22,7 +21,7 @@ from bot.platforms.discord.hearing import readable
 from bot.platforms.discord.interactions import OpenInteraction
 from bot.platforms.discord.previews import handle_of, replace_preview
 from bot.platforms.discord.proxies import Proxies, as_proxied
-from bot.platforms.discord.slash import build_tree
+from bot.platforms.discord.slash import Options, build_tree
 from bot.platforms.discord.webhooks import Webhooks
 from bot.platforms.protocol import Desk
 
@@ -177,7 +176,7 @@ class Client(discord.Client):
         return self.get_partial_messageable(int(place.address or place.thread or number))
 
     async def _accept_interaction(
-        self, interaction: discord.Interaction, text: str, file: discord.Attachment | None
+        self, interaction: discord.Interaction, text: str, file: discord.Attachment | None, options: Options = ()
     ) -> None:
         key = f"{INTERACTION}{interaction.id}"
         incoming = Incoming(
@@ -189,9 +188,10 @@ class Client(discord.Client):
             message_id=key,
             admin=bool(interaction.guild_id) and interaction.permissions.manage_guild,
             attachment=_attachment(file),
+            options=options,
             pressed=interaction.type == discord.InteractionType.component,
         )
-        command, _ = look_up(incoming)
+        command, _ = self._desk.menu.look_up(incoming)
         hidden = not (command and command.public) and not incoming.place.private
         self._interactions[key] = pending = OpenInteraction(interaction, hidden=hidden)
         if command and command.opens_form and not file and "\n" not in text:

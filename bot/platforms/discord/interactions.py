@@ -7,9 +7,9 @@ from typing import Any
 
 import discord
 
-from bot.chat.splitting import utf16_length
 from bot.messages import Form, Outgoing
 from bot.platforms.discord.content import content_of
+from bot.platforms.splitting import utf16_length
 
 FORM_SECONDS = 2.0  # a form must be the first response. If none has come by then, the interaction is deferred
 MAX_LENGTH = 2000
@@ -64,7 +64,10 @@ def _as_edit(content: dict[str, Any]) -> dict[str, Any]:
 def _modal(form: Form) -> discord.ui.Modal:
     modal = discord.ui.Modal(title=form.title[:45], custom_id=form.command)
     box: Any = discord.ui.TextInput(
-        label="One short fact a line", style=discord.TextStyle.long, default=form.text, custom_id="outline"
+        label="Keep each label at the start of its line",
+        style=discord.TextStyle.long,
+        default=form.text,
+        custom_id="outline",
     )
     modal.add_item(box)
     modal.stop()

@@ -4,7 +4,7 @@ from typing import Any
 
 import discord
 
-from bot.chat.markup import UNFINISHED
+from bot.markup import UNFINISHED
 from bot.messages import UNKNOWN_PREVIEW, Outgoing
 from bot.platforms.discord.content import buttons_of
 from bot.platforms.discord.webhooks import Webhooks

@@ -1,4 +1,4 @@
-"""Offers the chat commands as slash commands. Each is handed on as the text that one would type elsewhere."""
+"""Offers the chat commands as slash commands. Each is handed on by its name, with its options apart."""
 
 import inspect
 from collections.abc import Awaitable, Callable
@@ -7,13 +7,13 @@ from typing import Any
 import discord
 from discord import app_commands
 
-from bot.commands import COMMANDS
-from bot.commands.command import Command
+from bot.menu import Entry
 from bot.platforms.protocol import Desk
 
 MAX_CHOICES = 25
 
-Accept = Callable[[discord.Interaction, str, discord.Attachment | None], Awaitable[None]]
+Options = tuple[tuple[str, str], ...]
+Accept = Callable[[discord.Interaction, str, discord.Attachment | None, Options], Awaitable[None]]
 
 
 def build_tree(client: discord.Client, accept: Accept, desk: Desk) -> app_commands.CommandTree:
@@ -25,10 +25,10 @@ def build_tree(client: discord.Client, accept: Accept, desk: Desk) -> app_comman
         allowed_contexts=app_commands.AppCommandContext(guild=True, dm_channel=True, private_channel=False),
     )
     groups: dict[str, app_commands.Group] = {}
-    for command in COMMANDS.values():
+    for command in desk.menu:
         family, _, name = command.name.rpartition(" ")
         slash: Any = app_commands.Command(name=name, description=command.summary, callback=_callback(command, accept))
-        for option in command.options:
+        for option in command.offered:
             if option.completes:
                 slash.autocomplete(option.name)(_completer(option.completes, desk))
         if family and family not in groups:
@@ -38,10 +38,10 @@ def build_tree(client: discord.Client, accept: Accept, desk: Desk) -> app_comman
     return tree
 
 
-def _callback(command: Command, accept: Accept) -> Any:
+def _callback(command: Entry[Any], accept: Accept) -> Any:
     async def callback(interaction: discord.Interaction, **values: Any) -> None:
-        words = [values[option.name] for option in command.options if values.get(option.name)]
-        await accept(interaction, " ".join([f"/{command.name}", *words]), values.get("file"))
+        options = tuple((option.name, values[option.name]) for option in command.offered if values.get(option.name))
+        await accept(interaction, f"/{command.name}", values.get("file"), options)
 
     # discord.py reads a command's options from its callback's signature.
     def parameter(name: str, kind: type, required: bool) -> inspect.Parameter:
@@ -51,17 +51,17 @@ def _callback(command: Command, accept: Accept) -> Any:
     callback.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
         [
             parameter("interaction", discord.Interaction, True),
-            *(parameter(option.name, str, option.required) for option in command.options),
-            *([parameter("file", discord.Attachment, not command.options)] if command.takes_file else []),
+            *(parameter(option.name, str, option.required) for option in command.offered),
+            *([parameter("file", discord.Attachment, not command.offered)] if command.takes_file else []),
         ]
     )
-    descriptions = {option.name: option.description for option in command.options}
+    descriptions = {option.name: option.description for option in command.offered}
     app_commands.describe(
         **descriptions, **({"file": "A character card or persona file"} if command.takes_file else {})
     )(callback)
     choices = {
         option.name: [app_commands.Choice(name=choice, value=choice) for choice in option.choices]
-        for option in command.options
+        for option in command.offered
         if option.choices
     }
     return app_commands.choices(**choices)(callback)

@@ -21,16 +21,15 @@ from cachetools import TTLCache
 from telegram.error import BadRequest, ChatMigrated, Conflict, Forbidden, InvalidToken, RetryAfter, TelegramError
 from yarl import URL
 
-from bot.chat.lanes import pause_after
-from bot.chat.markup import unfinished
-from bot.chat.splitting import split_message
-from bot.commands import COMMANDS, look_up
-from bot.commands.command import Role
 from bot.config.settings import Settings
 from bot.errors import UserError
+from bot.markup import unfinished
+from bot.menu import AnyMenu, Role
 from bot.messages import Attachment, Incoming, Outgoing, Place
+from bot.ops.lanes import pause_after
 from bot.platforms.clock import PlatformClock
 from bot.platforms.protocol import Delivery, Desk, Finding, PreviewManner, TryLaterError, UndeliverableError
+from bot.platforms.splitting import split_message
 from bot.platforms.telegram.entities import with_entities
 from bot.platforms.telegram.http import Requests
 from bot.platforms.telegram.polling import BATCH_UPDATES, fetch_updates, is_talk, parse_update
@@ -45,7 +44,7 @@ CAPTION_LENGTH = 1024
 # A chat takes about one message a second and a group twenty a minute, edits included.
 # Telegram's own drafts are not used: on Android one blocks the send button, and it vanishes after 30 seconds.
 IN_PRIVATE, IN_A_GROUP = PreviewManner(1.5, stays=True), PreviewManner(4.0, stays=True)
-BAD_TOKEN = "Telegram refused the token. Copy it again from @BotFather into TELEGRAM_BOT_TOKEN, and check base_url."
+BAD_TOKEN = "Telegram refused the token. Copy it again from @BotFather, into the dashboard or TELEGRAM_BOT_TOKEN."
 
 
 class Telegram:
@@ -69,7 +68,7 @@ class Telegram:
         try:
             await self._connect()
             await self._bot.delete_webhook()
-            await self._set_menus()
+            await self._set_menus(desk.menu)
             await self._poll(desk)
         except InvalidToken:
             raise UserError(BAD_TOKEN) from None
@@ -83,7 +82,7 @@ class Telegram:
             hook = await self._bot.get_webhook_info()
         except InvalidToken:
             raise UserError(BAD_TOKEN) from None
-        findings = [Finding("ok", f"The token is @{self._bot.username}'s.")]
+        findings = [Finding("ok", f"The token is @{self._bot.username}'s.", f"{self._bot.link}?startgroup")]
         if not self._bot.can_read_all_group_messages:
             advice = (
                 "Privacy mode is on, so in groups the bot may see only commands and replies to it. Make it a group "
@@ -246,14 +245,14 @@ class Telegram:
         if message and update.edited_message:
             await desk.edited(message)
         elif message:
-            await desk.accept(await self._with_rights(message))
+            await desk.accept(await self._with_rights(message) if desk.menu.look_up(message)[0] else message)
 
     async def _with_rights(self, message: Incoming) -> Incoming:
         """Every chat waits for this request, so a flood of commands must not make one each.
 
         Telegram guarantees an answer about one member only to a bot that is an admin, so this asks for all admins.
         """
-        if message.place.private or message.anonymous or not look_up(message)[0]:
+        if message.place.private or message.anonymous:
             return message
         chat, user = _address(message.place)[0], int(message.sender.partition(":")[2])
         if user in self._admins.get(chat, {user}):  # an admin is looked up again, since rights end at once
@@ -266,7 +265,7 @@ class Telegram:
             return replace(message, admin=user in ids)
         return message
 
-    async def _set_menus(self) -> None:
+    async def _set_menus(self, commands: AnyMenu) -> None:
         """Menus only suggest. Each command checks the sender's role itself."""
         scopes = [
             (tg.BotCommandScopeDefault(), Role.USER),
@@ -274,8 +273,7 @@ class Telegram:
             *((tg.BotCommandScopeChat(owner), Role.OWNER) for owner in self._owners),
         ]
         for scope, role in scopes:
-            shown = [one for one in COMMANDS.values() if one.role <= role and one.name != "claim"]
-            menu = {one.name.split()[0]: one.summary for one in reversed(shown)}
+            menu = {one.name.split()[0]: one.summary for one in reversed(commands.listed_for(role))}
             with suppress(TelegramError):  # an owner may have no chat yet, and no menu is worth not starting
                 await self._bot.set_my_commands(list(reversed(menu.items())), scope=scope)
 

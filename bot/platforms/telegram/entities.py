@@ -5,7 +5,7 @@ import re
 from markdown_it import MarkdownIt
 from telegram import MessageEntity
 
-from bot.chat.splitting import utf16_length
+from bot.platforms.splitting import utf16_length
 from engine.code_spans import CODE, FILLER
 
 _PARSER = MarkdownIt("zero").enable(["emphasis", "escape"])

@@ -58,7 +58,9 @@ def fault_of(error: Exception, address: str, private: str, *, in_a_chat: bool, m
     if status == 413 or (status in (400, 422) and _TOO_LONG.search(said_by(error))):
         return TooLongError(f"The window of the model server at {address} is too small.")
     if status == 401 or (status == 403 and not in_a_chat):
-        return ServerError(f"{server} refuses the key, or wants one. Check the variable that api_key_env names.")
+        return ServerError(
+            f"{server} refuses the key, or wants one. Check the key, which is in the variable that api_key_env names."
+        )
     if status == 429:
         return ServerError(f"{server} is limiting the rate of requests.{quote}", passing=True, wait=_asked_wait(error))
     if status in (503, 529):

@@ -20,11 +20,15 @@ class Found:
 
 
 async def find_models() -> list[Found]:
-    return [one for found in await asyncio.gather(*map(_models_at, USUAL_URLS)) for one in found]
+    return [one for found in await asyncio.gather(*map(_models_if_any, USUAL_URLS)) for one in found]
 
 
-async def _models_at(url: str) -> list[Found]:
-    server = Server(settings := EngineSettings(kind="openai", url=url))
-    with suppress(ServerError):
-        await server.identify()
+async def models_at(settings: EngineSettings) -> list[Found]:
+    await (server := Server(settings)).identify()
     return [Found(server.dialect.name, settings.url, name) for name in server.model_names if "embed" not in name]
+
+
+async def _models_if_any(url: str) -> list[Found]:
+    with suppress(ServerError):
+        return await models_at(EngineSettings(kind="openai", url=url))
+    return []

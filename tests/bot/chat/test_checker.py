@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from bot.personas import library
-from bot.reports.jobs import Jobs
+from bot.running.jobs import Jobs
 from engine.errors import ServerError
 from engine.settings import EngineSettings
 from tests.bot.conftest import ADMIN, ALICE, BOB, OWNER

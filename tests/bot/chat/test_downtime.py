@@ -9,10 +9,10 @@ from cachetools import TTLCache
 
 from bot.app import open_database
 from bot.chat import sessions
-from bot.ops import watchdog
 from bot.ops.health import ENGINE
 from bot.reports.days import start_of
-from bot.reports.jobs import Jobs
+from bot.running import watchdog
+from bot.running.jobs import Jobs
 from bot.services import Services
 from tests.bot.conftest import ADMIN, ALICE, BOB, OWNER, on_both, on_discord
 from tests.fakes.server import until

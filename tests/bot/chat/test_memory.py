@@ -9,8 +9,8 @@ from zoneinfo import ZoneInfo
 import pytest
 from sqlalchemy import text, update
 
-from bot.ops.forgetting import forget_user
 from bot.personas import library
+from bot.running.forgetting import forget_user
 from engine.prompt.layouts import FullLayout
 from engine.prompt.messages import as_messages
 from engine.prompt.rough_text import RoughText
@@ -184,7 +184,7 @@ async def test_a_pin_is_always_at_hand_and_follows_its_owner_only_if_they_ask(bo
 
 
 async def test_pins_have_a_limit_of_length_and_of_number(bot, monkeypatch):
-    monkeypatch.setattr("bot.commands.remembering.MOST_PINS", 2)
+    monkeypatch.setattr("bot.actions.memories.MOST_PINS", 2)
     for pin in ("one", "one", "x" * 301, "everywhere", "two", "three"):
         await bot.send(ALICE, f"/remember {pin}")
     assert re.findall(r"pinned: (\w+)", await bot.ask(ALICE, "/memory")) == ["one", "two"]

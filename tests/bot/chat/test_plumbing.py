@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bot.chat.rate_limit import RateLimit
-from bot.chat.splitting import split_message, utf16_length
 from bot.ops.logs import configure_logging
+from bot.platforms.splitting import split_message, utf16_length
 
 FAMILY = "👨‍👩‍👧"
 TEXTS = st.lists(st.sampled_from(["a", "word", " ", "\n", "\n\n", ". ", "🙂", FAMILY, "e\u0301"]), max_size=200).map(

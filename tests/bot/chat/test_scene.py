@@ -231,7 +231,7 @@ async def test_an_owner_links_another_account_once(bot, monkeypatch):
     assert "already has an owner" in await bot.ask(ALICE, "/claim 0123456789ab")
     assert "You now own" in await bot.ask(ALICE, f"/claim {fresh}")
     assert "already has an owner" in await bot.ask(BOB, f"/claim {fresh}")
-    monkeypatch.setattr("bot.commands.operating.LINK_MINUTES", 0)
+    monkeypatch.setattr("bot.actions.owning.LINK_MINUTES", 0)
     assert "already has an owner" in await bot.ask(BOB, f"/claim {await code()}")
 
 

@@ -4,10 +4,10 @@ import threading
 import pytest
 
 from bot.chat import sessions, streaming
-from bot.chat.markup import UNFINISHED
+from bot.markup import UNFINISHED
 from bot.messages import UNKNOWN_PREVIEW
-from bot.ops.forgetting import forget_user
 from bot.personas.library import bundled
+from bot.running.forgetting import forget_user
 from tests.bot.conftest import ALICE, OWNER, on_both, on_discord
 from tests.fakes.discord import MANAGE_WEBHOOKS, THREAD
 from tests.fakes.server import until

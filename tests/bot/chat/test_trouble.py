@@ -9,8 +9,9 @@ import pytest
 from sqlalchemy import event
 
 from bot.chat import sessions
-from bot.ops import health, watchdog
-from bot.ops.monitoring import monitored
+from bot.ops import health
+from bot.running import watchdog
+from bot.running.monitoring import monitored
 from engine.errors import EngineError
 from tests.bot.conftest import ALICE, BOB, OWNER, on_both
 from tests.fakes.server import until

@@ -6,10 +6,10 @@ import os
 import pytest
 
 from bot.chat import sessions
-from bot.chat.splitting import split_message
-from bot.commands.explaining import CHANGES
+from bot.chat.explaining import CHANGES
+from bot.platforms.splitting import split_message
 from bot.platforms.telegram.entities import with_entities
-from bot.reports.jobs import Jobs
+from bot.running.jobs import Jobs
 from tests.bot.chat.test_model_servers import using
 from tests.bot.conftest import ADMIN, ALICE, BOB, OWNER, on_both, on_discord
 from tests.bot.reports.test_reports import today

@@ -140,3 +140,28 @@ async def test_lore_is_written_edited_and_deleted_in_a_chat(bot):
     await bot.send(OWNER, f"/character lore odile delete {number}")
     assert await lore_in_use(bot, "The reef!") == ()
     assert "no lore entry 99" in await bot.ask(OWNER, "/character lore odile 99")
+
+
+async def test_an_old_form_does_not_undo_a_newer_edit(bot):
+    form = (await bot.send(OWNER, "/character edit odile"))[-1].text
+    await bot.send(OWNER, form.replace("cannot swim", "swim daily"))
+    assert "Nothing is saved" in await bot.ask(OWNER, form.replace("cannot swim", "dive"))
+    await bot.send(OWNER, form.replace("Style: ", "Style: Loud. "))
+    assert ("I swim daily." in await facts_in_use(bot), bot.writer.contexts[-1].style[:5]) == (True, "Loud.")
+
+
+@on_both
+async def test_a_name_that_ends_like_an_option_is_a_name(bot):
+    card = ("a.toml", b'name = "Agent 47"\nfacts = ["I am bald."]')
+    await bot.send(OWNER, "/character import", file=card)
+    await bot.send(OWNER, "/character edit agent-47", file=card)
+    assert "saved as version 3" in await bot.ask(
+        OWNER, "/character rollback Agent 47" if bot.fake.name == "telegram" else "/character rollback agent-47"
+    )
+
+
+@on_discord
+async def test_discords_options_are_never_read_out_of_each_other(bot):
+    options = [{"name": "text", "type": 3, "value": "My dog follows me everywhere"}]
+    await bot.after(bot.fake._interact, ALICE, None, 2, {"id": "1", "name": "remember", "type": 1, "options": options})
+    assert "You pinned: My dog follows me everywhere" in await bot.ask(ALICE, "/memory")

@@ -1,5 +1,4 @@
-from bot.commands import COMMANDS
-from bot.commands.command import Call, Role
+from bot.commands import answer_to
 from bot.messages import Incoming, Place
 from tests.bot.conftest import ADMIN, ALICE, BOB, OWNER, on_both, on_discord
 from tests.fakes.discord import GUILD, THREAD
@@ -82,9 +81,7 @@ async def test_the_engine_survives_a_restart(bot):
 
 
 async def test_listing_the_personas_needs_no_write(bot):
-    call = Call(
-        Incoming("k", Place(bot.id(ALICE), True), bot.id(ALICE), "Alice", ""), "", Role.USER, bot.services, None
-    )
     with bot.db.transaction():
-        for name in ("personas", "persona"):
-            assert len((await COMMANDS[name].run(call)).buttons) == 5
+        for text in ("/personas", "/persona"):
+            message = Incoming("k", Place(bot.id(ALICE), True), bot.id(ALICE), "Alice", text)
+            assert len((await answer_to(message, bot.services, None)).buttons) == 5

@@ -8,8 +8,8 @@ from contextlib import closing
 import pytest
 
 from bot.commands.own_data import NOT_YET
-from bot.ops import forgetting
-from bot.reports.jobs import Jobs
+from bot.running import forgetting
+from bot.running.jobs import Jobs
 from storage.backup.folder import scratch_file, write_backup
 from tests.bot.chat.test_model_servers import server, using  # noqa: F401
 from tests.bot.commands.test_own_data import every_byte

@@ -6,12 +6,12 @@ from datetime import UTC, datetime
 import pytest
 
 from bot.commands import own_data
-from bot.ops.upkeep import Upkeep
 from bot.personas.library import bundled
 from bot.reports.archive import Archive
 from bot.reports.building import build_report
-from bot.reports.jobs import Jobs
 from bot.reports.page import render_page
+from bot.running.jobs import Jobs
+from bot.running.upkeep import Upkeep
 from storage.backup.folder import write_backup
 from tests.bot.conftest import ALICE, BOB, OWNER, on_both, on_discord
 from tests.fakes.server import until

@@ -1,11 +1,12 @@
 import pytest
 
-from bot.commands import COMMANDS
+from bot.commands import MENU
 from tests.bot.conftest import ADMIN, ALICE, BOB, OWNER, on_both
 
 ANYONE = ["start", "help", "whoami", "privacy", "personas", "persona", "retry", "undo", "why", "memory", "export"]
 ANYONE += ["forget", "claim wrong", "continue", "iam", "cast list", "remember tea", "timezone"]
-ADMINS = ["persona juno", "reset", "mode addressed", "report", "review", "block", "note", "follow", "roleplay"]
+ADMINS = ["persona juno", "reset", "mode addressed", "report", "review", "block", "note", "follow", "roleplay on"]
+ADMINS += ["usage"]
 ADMINS += ["cast add juno", "cast remove juno", "cast clear", "length short", "filter off", "guard watch"]
 OWNERS = [
     "swap odile",
@@ -13,6 +14,7 @@ OWNERS = [
     "link",
     "unlink",
     "status",
+    "dashboard",
     "character new",
     "character edit juno",
     "character import",
@@ -23,7 +25,7 @@ OWNERS += ["character greeting juno", "character lore juno"]
 
 def test_the_lists_here_cover_every_command():
     typed = [*ANYONE, *ADMINS, *OWNERS]
-    assert all(any(f"{line} ".startswith(f"{name} ") for line in typed) for name in COMMANDS)
+    assert all(any(f"{line} ".startswith(f"{one.name} ") for line in typed) for one in MENU)
 
 
 @on_both
@@ -63,3 +65,11 @@ async def test_a_blocked_user_gets_no_replies_even_after_forget(bot):
     assert "blocked" in await bot.ask(ALICE, "Hi.")
     await bot.send(OWNER, f"/block {bot.id(ALICE)} off")
     assert await bot.ask(ALICE, "Hi.") == "Odile heard Hi."
+
+
+@on_both
+async def test_usage_is_an_owners_for_all_and_an_admins_for_their_chats(bot):
+    for user, chat in ((ALICE, None), (BOB, None), (ALICE, bot.group)):
+        await bot.send(user, "Hi.", chat)
+    assert (await bot.ask(OWNER, "/usage")).startswith("Today: 3 replies, 9 tokens")
+    assert (await bot.ask(ADMIN, "/usage", bot.group)).startswith("Today: 1 reply, 3 tokens")

@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from bot.config.reference import commands_page, commented_config
+from bot.cli.reference import commands_page
+from bot.config.reference import commented_config
 from bot.config.settings import Settings, load_config
 from bot.errors import UserError
 from tests.conftest import ROOT
@@ -62,7 +63,7 @@ def test_the_commented_config_is_current_and_shows_the_defaults(monkeypatch):
     monkeypatch.delenv("STAYTRUE_ENGINE__READER")
     assert (ROOT / "config.toml").read_text() == commented_config(), "run `make docs`"
     uncommented = loaded(re.sub(r"(?m)^# (?=(?!seed|model)\w+ = )", "", commented_config()))
-    elsewhere = {"telegram", "discord"}  # the tests point these at loopback
+    elsewhere = {"web", "telegram", "discord"}  # the tests point these at loopback
     assert uncommented.model_dump(exclude=elsewhere) == Settings().model_dump(exclude=elsewhere)
 
 
@@ -138,4 +139,13 @@ def test_only_our_own_engines_are_small_unless_the_owner_says_so(section, profil
 def test_a_setting_that_could_mean_two_things_is_refused(section, step):
     Path("config.toml").write_text(section)
     with pytest.raises(UserError, match=step):
+        load_config()
+
+
+def test_the_docs_block_for_a_server_can_be_pasted_into_a_fresh_file():
+    block = (ROOT / "docs" / "own-model.md").read_text().split("```toml\n")[1].partition("```")[0]
+    Path("config.toml").write_text(commented_config() + block)
+    assert load_config().settings.engine.default == "own"
+    Path("config.toml").write_text(f'[engine]\ndefault = "small"\n{block}')
+    with pytest.raises(UserError, match=r"engine\.default twice"):
         load_config()

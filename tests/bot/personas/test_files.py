@@ -218,7 +218,7 @@ def test_any_card_is_read_without_placeholders_or_refused_with_a_message(fields)
 
 def test_unknown_keys_survive_an_edit_and_every_format():
     card = V2 | {"outer": 1, "data": FIELDS | {"inner": [None], "extensions": {"theirs": {"a": 2}}}}
-    edited = read_outline("I keep wasps.", read_file("a.json", json.dumps(card).encode()).persona)
+    edited = read_file("a.json", json.dumps(card).encode()).persona.changed(facts=["I keep wasps."])
     through_toml = read_file("a.toml", write_toml(edited).encode()).persona
     back = read_file("a.png", write_png(through_toml, None)).persona
     exported = json.loads(write_json(back))
@@ -231,9 +231,11 @@ def test_unknown_keys_survive_an_edit_and_every_format():
     assert exported["data"]["description"] == f"{FIELDS['description']}\nI keep wasps."
 
 
-def test_an_outline_reads_back_the_same():
-    persona = Persona(name="Ada", facts=["I restore clocks."], style="Dry.", greeting="One.\nTwo.")
-    assert read_outline(write_outline(persona)) == persona
+@pytest.mark.parametrize("greeting", ["One.\nTwo.", "One.\n\nI am Ada.", "Hm.\nDescription: tall\n\\Facts: a\\nb", ""])
+def test_an_outline_reads_back_the_same(greeting):
+    facts = ["I restore clocks.", "Name: it is a secret.", "- 1. A list.", "I ..."]
+    persona = Persona(name="Ada", facts=facts, style="Dry.", greeting=greeting)
+    assert persona.changed(**read_outline(write_outline(persona))) == persona
 
 
 @pytest.mark.parametrize(
@@ -284,3 +286,25 @@ def test_the_real_cards(data):
         read_path(data / "cards" / name) for name in ("ooba_Example.yaml", "ooba_Example_pygmalion.json")
     )
     assert len(as_yaml.persona.facts) == len(as_json.persona.facts) == 1  # the rest is dialogue
+
+
+@pytest.mark.parametrize(
+    ("text", "fields"),
+    [
+        ("Greeting: Hi.\nI fly.\n- Also swim.", {"greeting": "Hi.", "facts": "I fly.\nAlso swim."}),
+        ("greeting : Hi.\n\nSit.\nFACTS:\n1. I fly.", {"greeting": "Hi.\n\nSit.", "facts": "I fly."}),
+        ("Facts:\nI fly.\nDescription: Tall.\nThin.", {"description": "Tall.\nThin.", "facts": "I fly."}),
+        ("Name: Ada\nI fly.\nScenario: A shop.", {"name": "Ada", "scenario": "A shop.", "facts": "I fly."}),
+        ("Description: Tall.", {"description": "Tall."}),
+    ],
+)
+def test_each_line_of_an_outline_goes_where_its_label_says(text, fields):
+    assert read_outline(text) == fields
+
+
+@pytest.mark.parametrize(
+    "text", ["Greeting: Hi.\n\nI am Ada.", "Greeting: Hi.\nSit down.", "Description: Tall.\nI fly.", "Name: A\nName: B"]
+)
+def test_an_outline_that_could_mean_two_things_is_refused(text):
+    with pytest.raises(UserError, match=r"Facts:|twice"):
+        read_outline(text)

@@ -48,7 +48,7 @@ def test_a_persona_takes_from_its_card_the_prose_that_it_does_not_set(marlo):
 @on_both
 async def test_the_greeting_keeps_its_markup_opens_the_history_and_a_name_stays_text(bot, marlo):
     with bot.db.transaction() as store:
-        library.create(store, marlo, None, "")
+        library.save(store, library.slug_of(marlo.name), marlo, None)
     on_telegram = bot.fake.name == "telegram"
     bot.fake._user = lambda user: {"id": user, "is_bot": False, "first_name": "*Kit*"}
     (sent,) = await bot.send(ALICE, "/persona marlo")

@@ -140,10 +140,10 @@ async def test_a_link_in_an_answer_gets_no_preview(bot):
 
 async def test_the_doctor_names_the_intent_missing_rights_and_a_bad_token(bot):
     bot.fake.content_intent = False
-    invite, intent, rights = (finding.text for finding in await bot.platform.examine())
-    assert "oauth2/authorize?client_id=" in invite
-    assert "Message Content" in intent
-    assert "lacks: manage webhooks" in rights
+    invite, intent, rights = await bot.platform.examine()
+    assert "oauth2/authorize?client_id=" in invite.link
+    assert "Message Content" in intent.text
+    assert "lacks: manage webhooks" in rights.text
     with pytest.raises(UserError, match="Reset Token"):
         await Discord("wrong", bot.services.settings).examine()
 

@@ -5,6 +5,7 @@ import simcord
 
 from bot.app import open_database
 from bot.chat.reception import Reception
+from bot.commands.runs import CommandRuns
 from bot.config.settings import load_config
 from bot.platforms.discord.adapter import Discord
 from bot.platforms.discord.client import Client
@@ -22,7 +23,7 @@ async def test_chat_commands_buttons_and_forms(monkeypatch):
     engine = ScriptedEngines(config.settings.engine, engines, writer)
     platform = Discord("unused", config.settings)
     with open_database(config) as db:
-        reception = Reception(Services(config, db, engine, {"discord": platform}))
+        reception = Reception(services := Services(config, db, engine, {"discord": platform}), CommandRuns(services))
         platform.client = Client(reception, (0, 1), platform.clock, read_content=True)
         await engine.load("chat")
         async with simcord.run(platform.client, settle_timeout=60) as env:

@@ -7,8 +7,8 @@ import pytest
 from bot.personas import library
 from bot.reports.archive import Archive
 from bot.reports.habits import is_repetitive
-from bot.reports.jobs import Jobs
 from bot.reports.page import render_page, summary
+from bot.running.jobs import Jobs
 from engine.api import alternating
 from tests.bot.cli.test_cli import run, speaks
 from tests.bot.conftest import ADMIN, ALICE, BOB, OWNER, on_both

@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 import pytest
 
 from bot.reports.days import DAY, start_of
-from bot.reports.jobs import Jobs
 from bot.reports.nightly import QUIET_DAYS, Nightly
+from bot.running.jobs import Jobs
 from storage.backends.protocol import backend_for
 from storage.backup.folder import write_backup
 from storage.backup.restoring import restore

@@ -9,9 +9,9 @@ import pytest
 from bot.personas.library import find, persona_of, revise
 from bot.reports.building import build_report
 from bot.reports.days import start_of
-from bot.reports.jobs import Jobs
 from bot.reports.page import headline, render_page
 from bot.reports.scoring import score_pending
+from bot.running.jobs import Jobs
 from storage.repositories.figures import Uncertainty
 from storage.repositories.replies import NewReply, Scores
 from tests.bot.conftest import ADMIN, ALICE, BOB, OWNER, on_both

@@ -2,7 +2,7 @@
 
 import pytest
 
-from engine.api import Character, Memory, ReplyRequest, Turn
+from engine.api import Character, Found, Memory, ReplyRequest, Turn
 from engine.hosting.local import LocalEngines
 from engine.reader.embedder import MODEL
 from engine.research.evaluation.items import Item
@@ -92,5 +92,6 @@ async def test_a_memory_chooses_between_rivals_no_facts_and_a_persona(chat, tmp_
 
 
 async def test_the_other_world_does_not_remember_what_a_user_said(chat, speaker):
-    other = await chat()("what was my pet", sender="sam", memories=(Memory("I have a newt.", "sam", "Sam"),))
+    told = Found(Turn("I have a newt.", author="Sam"), "3 days ago", 0, relevance=20, is_memory=True)
+    other = await chat()("what was my pet", found=(told,))
     assert (other.notes, len(speaker.contexts[-1].notes)) == ((), 1)

@@ -1,0 +1,29 @@
+"""Several bots on one PostgreSQL database. Each looks for work that another accepted, or left behind."""
+
+import asyncio
+
+from bot.chat.reception import Reception
+from bot.running.forgetting import last_forgotten
+from bot.services import Services
+
+LOOK_SECONDS = 0.5
+# A command is run by the bot that accepted it, which can answer a Discord interaction, unless that bot has died.
+ORPHAN_SECONDS = 5.0
+
+
+async def share_work(services: Services, reception: Reception, stopping: asyncio.Event) -> None:
+    """Raises StorageError if this bot loses its locks: another may already have taken its place."""
+    forgotten, _ = await services.db.read(last_forgotten)
+    while True:
+        await services.db.locks.check()
+        if not stopping.is_set():
+            await reception.resume(commands_older_than=ORPHAN_SECONDS)
+        latest, conversations = await services.db.read(last_forgotten)
+        if latest != forgotten:
+            affected = conversations if latest == forgotten + 1 else None
+            services.in_flight.stop_in(affected)
+            await services.search.forget(affected)
+            if not services.settings.engine.url:
+                await services.engines.forget(affected)
+        forgotten = latest
+        await asyncio.sleep(LOOK_SECONDS)

@@ -1,0 +1,1 @@
+"""One module for each page, with the changes that can be made from it."""
