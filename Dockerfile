@@ -13,7 +13,7 @@ RUN pip install --no-cache-dir --constraint constraints.txt '.[postgres]' \
 
 USER 1000
 WORKDIR /data
-ENV STAYTRUE_HOME=/data XDG_CACHE_HOME=/cache STAYTRUE_MONITORING__PORT=9464
+ENV STAYTRUE_HOME=/data XDG_CACHE_HOME=/cache STAYTRUE_MONITORING__PORT=9464 STAYTRUE_WEB__HOST=0.0.0.0
 VOLUME ["/data", "/cache"]
 # The first start downloads the models.
 HEALTHCHECK --start-period=30m CMD ["python", "-c", \

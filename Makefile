@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALLED := .venv/.installed
 
-.PHONY: run web install gguf extras test lint docs pins
+.PHONY: run web install gguf voice extras test lint docs pins
 
 run: $(INSTALLED)
 	@$(BIN)/staytrue run
@@ -17,9 +17,13 @@ gguf: $(INSTALLED)
 	@command -v $${CXX:-c++} >/dev/null || { echo "This needs a C++ compiler: apt install build-essential, or xcode-select --install."; exit 1; }
 	CMAKE_ARGS="-DLLAVA_BUILD=OFF $$CMAKE_ARGS" $(BIN)/pip install --quiet --constraint constraints.txt --editable '.[gguf]'
 
-# Those, PostgreSQL's driver and Ray. Their tests skip without them, and `make lint` needs them.
+# Piper, which speaks replies in chats that have /voice on.
+voice: $(INSTALLED)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[voice]'
+
+# Those two, PostgreSQL's driver and Ray. Their tests skip without them, and `make lint` needs them.
 extras: gguf
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[postgres,ray]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[postgres,ray,voice]'
 
 # Two workers, since each loads models of its own. With one thread each, they do not fight over two cores.
 # SLOW=1 adds the tests that train, or that start whole processes or PostgreSQL.

@@ -42,6 +42,16 @@ class Attachment:
 
 
 @dataclass(frozen=True)
+class Media:
+    """A voice note or a picture, which is still on the platform."""
+
+    is_voice: bool
+    file: Attachment
+    seconds: float = 0  # as its sender claims
+    source: str | None = None  # the first sender's name, if it was forwarded
+
+
+@dataclass(frozen=True)
 class Quote:
     """The message that another one replies to."""
 
@@ -69,7 +79,7 @@ class Incoming:
     place: Place
     sender: str
     sender_name: str
-    text: str  # empty for a voice message, or a picture with no words
+    text: str  # once its media are perceived, what they hold is its last line
     message_id: str = ""
     addressed: bool = True
     mentioned: bool = False
@@ -79,6 +89,9 @@ class Incoming:
     whispers: bool = False  # an answer here can be shown to the sender alone
     quote: Quote | None = None
     attachment: Attachment | None = None
+    media: tuple[Media, ...] = ()
+    perceived: bool = False
+    album: str = ""  # shared by the messages of one
     sent_at: float = field(default_factory=time.time)  # by this machine's clock, however wrong that is
     attempt: int = 0
     cue: Cue | None = None  # in place of any text
@@ -95,6 +108,10 @@ class Incoming:
         return (match[1].lower(), match[2] or "") if match else None
 
     @property
+    def awaits_perceiving(self) -> bool:
+        return bool(self.media) and not (self.perceived or self.command or self.cue)
+
+    @property
     def expired(self) -> bool:
         return not self.place.private and time.time() - self.sent_at > GROUP_EXPIRY_SECONDS
 
@@ -109,6 +126,7 @@ class Incoming:
             options=tuple((name, _well_formed(value)) for name, value in self.options),
             quote=replace(quote, text=_well_formed(quote.text), author=_well_formed(quote.author)) if quote else None,
             attachment=replace(file, name=_well_formed(file.name)) if file else None,
+            media=tuple(replace(one, source=one.source and _well_formed(one.source)) for one in self.media),
         )
 
     def dump(self) -> str:
@@ -170,6 +188,7 @@ class Outgoing:
     line: int = 0  # what it says in the history
     part: int = 0
     rewrites: bool = False  # it takes the place of what was sent for that line before
+    aloud: str = ""  # a voice's name: the text is sent as a voice message
     quiet: bool = False  # small, and with no notification, as far as the platform allows
 
     @property

@@ -70,6 +70,7 @@ class Search:
 
 
 def _as_found(sought: Sought, relevance: float, age: str) -> Found:
+    """A memory comes with the rest of its message, which may hold the name or the place."""
     said = sought.message
-    turn = Turn(sought.memory or said.text, said.own, said.author, "" if said.is_castmates else said.user_id)
+    turn = Turn(said.text, said.own, said.author, "" if said.is_castmates else said.user_id)
     return Found(turn, age, said.position, relevance, sought.before, bool(sought.memory))

@@ -13,6 +13,7 @@ from bot.platforms.courier import Courier
 from bot.platforms.protocol import Platform
 from bot.searching import Search
 from engine.api import Engines
+from engine.senses.senses import Senses
 from storage.database import Database
 from storage.store import Store
 
@@ -21,7 +22,6 @@ REPORTS = "reports"
 BACKUPS = "backups"  # locked while one is made or changed
 FORGOTTEN = "forgotten"  # a state that changes with each /forget, so that other bots drop their caches too
 CHOSEN_ENGINE = "engine"  # a state, which goes before `engine.default`
-RESTARTED = "restarted"  # a state, from the dashboard's restart until the next start
 
 
 @dataclass(frozen=True)
@@ -47,10 +47,12 @@ class Services:
     signals: Signals = field(default_factory=Signals)
     courier: Courier = field(init=False)
     search: Search = field(init=False)
+    senses: Senses = field(init=False)
 
     def __post_init__(self) -> None:
         self.courier = Courier(self.db, self.platforms, self.health)
         self.search = Search(self.db, self.engines, self.settings.memory.index_megabytes)
+        self.senses = Senses(self.settings.media, self.settings.engine.device)
 
     @property
     def settings(self) -> Settings:

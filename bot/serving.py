@@ -22,7 +22,7 @@ from bot.running.monitoring import monitored
 from bot.running.sharing import share_work
 from bot.running.supervision import STEADY_SECONDS, Connections
 from bot.running.watchdog import Watchdog
-from bot.services import RESTARTED, Services
+from bot.services import Services
 from bot.web.site import dashboard
 from engine.errors import EngineError
 from storage.store import Store
@@ -34,11 +34,10 @@ SHORT_RUNS = "short_runs"
 FREE_SHORT_RUNS = 3  # after these, each start waits twice as long as the last
 
 
-async def serve(services: Services, when_open: Callable[[], None] | None = None) -> None:
+async def serve(services: Services, when_open: Callable[[], None], *, attended: bool) -> None:
     """Runs until a signal or a restart comes, or until every platform has failed for good.
 
-    With `when_open`, which is called once the dashboard is, an owner is there. So is one who has asked for a restart.
-    The bot then stays up through a fault that they can mend.
+    If it is `attended` by an owner at the dashboard, it stays up through a fault that they can mend there.
     """
     stopping = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -49,10 +48,8 @@ async def serve(services: Services, when_open: Callable[[], None] | None = None)
         await first_of(stopping.wait(), services.signals.restart.wait())
         stopping.set()
 
-    attended = await services.db.write(_was_restarted) or bool(when_open)
     async with monitored(services), dashboard(services):
-        if when_open:
-            when_open()
+        when_open()
         await first_of(_get_ready(services, attended), told_to_stop())
         if not stopping.is_set():
             await first_of(_answer_until(stopping, services, attended), _then_wait(told_to_stop()))
@@ -126,12 +123,6 @@ def _is_set_up(store: Store, services: Services) -> bool:
     settings = services.settings
     has_chosen = settings.engine.model_fields_set or settings.engines != Settings().engines
     return bool(services.config.tokens or has_chosen or store.chats.count())
-
-
-def _was_restarted(store: Store) -> bool:
-    was = bool(store.state.get(RESTARTED))
-    store.state.delete(RESTARTED)
-    return was
 
 
 def _count_short_run(store: Store) -> int:

@@ -101,6 +101,7 @@ class ReplyRequest:
     authors_note: str = field(default="", repr=False)
     castmates: tuple[Character, ...] = field(default=(), repr=False)  # the scene's other characters
     players: tuple[Character, ...] = field(default=(), repr=False)  # the parts that people play in a group
+    pictures: tuple[str, ...] = field(default=(), repr=False)  # that came with the message, as JPEG in base64
 
 
 @dataclass(frozen=True)
@@ -159,7 +160,9 @@ class Score:
 
 
 @dataclass(frozen=True)
-class Summary:
+class Written:
+    """What an engine wrote as itself."""
+
     text: str
     usage: tuple[Usage, ...] = ()
 
@@ -182,8 +185,11 @@ class Engines(Protocol):
     async def embed(self, texts: Sequence[str], urgent: bool) -> list[str]:
         """Each one's vector for searching, packed as text. Unless that is `urgent`, live turns go first."""
 
-    async def summarise(self, name: str, summary: str, turns: Sequence[Turn]) -> Summary:
+    async def summarise(self, name: str, summary: str, turns: Sequence[Turn]) -> Written:
         """The summary with these turns folded into it, as engine `name` writes it. Live turns go first."""
+
+    async def describe(self, name: str, picture: str) -> Written:
+        """What the picture shows, which is a JPEG in base64. No text if engine `name` cannot see."""
 
     async def read_facts(self, name: str, character: Character) -> tuple[str, ...]:
         """The facts that the character's description bears out, as engine `name` writes them. Live turns go first."""

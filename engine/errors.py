@@ -22,3 +22,7 @@ class ServerError(EngineError):
         self.passing = passing  # it may work if asked again
         self.lone = lone  # it may be this one request, and other chats' may work
         self.wait = wait  # the seconds that the server asked for
+
+
+class MediaError(EngineError):
+    """A voice note or a picture is no good. The message is for whoever sent it."""

@@ -16,6 +16,7 @@ class Scene:
     group: bool = False
     recalled: tuple[str, ...] = ()  # what the character knows of itself that bears on the message
     notes: tuple[str, ...] = ()  # what it knows of other people
+    asks_of_own_life: bool = False  # the message asks what its writer once told
     correcting: bool = False  # the message gets the first of `recalled` wrong
     lore: tuple[str, ...] = ()  # entries about its world that bear on the chat, most important first
     back_to_english: bool = False  # after turns in another language
@@ -34,6 +35,7 @@ class Scene:
     pins: tuple[Memory, ...] = ()
     summary: str = ""
     clock: str = ""
+    pictures: tuple[str, ...] = field(default=(), repr=False)  # for a writer that can see
     instruction: str = ""  # stands in for the character, when the model is set a task
 
 
@@ -71,6 +73,7 @@ def scene_for(request: ReplyRequest) -> Scene:
         pins=request.pins,
         summary=request.summary,
         clock=request.clock,
+        pictures=request.pictures,
         authors_note=request.authors_note,
         castmates=tuple(castmate.name for castmate in request.castmates),
     )

@@ -29,6 +29,7 @@ LONGEST_REPLY = 1000  # tokens, for any model but our own
 PriorUpdate = Literal["L0", "L1", "uniform"]
 SelectorName = Literal["premise", "rivals", "factless", "random", "nearest", "farthest", "memory"]
 MOST_WORLDS = 16
+VOICE_NAME = r"([a-z]{2,3})_[A-Z]{2}-(\w+)-(x_low|low|medium|high)"  # a language, a speaker and a quality
 PRIVATE_DOMAINS = (".local", ".lan", ".internal", ".localhost", ".home.arpa", ".ts.net")
 
 
@@ -57,6 +58,17 @@ class HostSettings(Section):
     """How many chats share a decoding step. Raise it on a GPU."""
     queue_turns: int = Field(64, ge=1)
     """With this many turns waiting, the next is told at once that the bot is busy."""
+
+
+class MediaSettings(Section):
+    whisper: str = "openai/whisper-base"
+    """The model that hears voice notes. Empty means that they are not heard."""
+    describer: str = "HuggingFaceTB/SmolVLM-256M-Instruct"
+    """The model that describes pictures to an engine that cannot see. Empty means that none does."""
+    to_servers: bool = True
+    """Send pictures to a model server that takes them."""
+    voice: str = Field("en_US-ljspeech-medium", pattern=f"^{VOICE_NAME}$")
+    """For `/voice on`, where a persona names none. It is one of rhasspy/piper-voices."""
 
 
 class EngineSettings(Section):

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from pydantic import ValidationError
 
+from bot.actions.owning import digest
 from bot.actions.rights import Actor, require_owner
 from bot.config import saving
 from bot.config.settings import TOKEN_VARIABLES, Settings
@@ -20,12 +21,12 @@ from bot.services import CHOSEN_ENGINE, Services
 from engine.settings import EngineSettings
 
 CHANGING = "change the settings"
-SERVER, SERVER_KEY = "own", "MODEL_SERVER_KEY"  # the engine that a server becomes, and the variable for its key
+SERVER = "own"  # the engine that a server becomes
 TRIAL_SECONDS = 180  # a server may have to load the model first
 # What the bot reads as it goes. Any other setting is taken up at a restart.
 AT_ONCE = (
     *("telegram.owners", "discord.owners", "access.", "safety.", "replies.", "privacy.", "limits.server_tokens"),
-    *("reports.at", "reports.timezone", "reports.quote_private_chats"),
+    *("reports.at", "reports.timezone", "reports.quote_private_chats", "media.to_servers"),
 )
 
 
@@ -34,6 +35,11 @@ class ModelServer:
     url: str
     key: str = ""  # empty keeps the saved one, if the server is the same
     model: str = ""
+
+
+def key_variable(url: str) -> str:
+    """Each server has its own, so that a save which stops halfway cannot leave one with another's key."""
+    return f"MODEL_SERVER_KEY_{digest(url)[:8].upper()}"
 
 
 def saved(services: Services, actor: Actor) -> Settings:
@@ -74,7 +80,7 @@ async def connect(services: Services, actor: Actor, platform: str, token: str) -
     require_owner(actor, CHANGING)
     with about("token"):
         findings = await check_token(services, actor, platform, token := token.strip(" \t\n\"'"))
-        if token and token != services.config.tokens.get(platform):
+        if token:
             hide(token)
             saving.save_secret(services.config, TOKEN_VARIABLES[platform], token)
             services.config = replace(services.config, tokens=services.config.tokens | {platform: token})
@@ -105,11 +111,12 @@ async def use_server(services: Services, actor: Actor, server: ModelServer) -> N
             await asyncio.wait_for(OpenAiWriter(engine).connect(), TRIAL_SECONDS)
         except TimeoutError:
             raise UserError("The server gave no reply in time. Try again once it has loaded the model.") from None
+    variable = key_variable(engine.url) if key else ""
     if key:
         hide(key)
         with about("key"):
-            saving.save_secret(services.config, SERVER_KEY, key)
-    values = {"kind": "openai", "url": engine.url, "model": engine.model, "api_key_env": SERVER_KEY if key else ""}
+            saving.save_secret(services.config, variable, key)
+    values = {"kind": "openai", "url": engine.url, "model": engine.model, "api_key_env": variable}
     change(
         services,
         actor,

@@ -7,6 +7,7 @@ from bot.errors import FieldError, UserError
 from bot.messages import Place
 from bot.services import Services
 from engine.checks.word_lists import is_offensive
+from engine.senses import voice
 from storage.repositories.stages import AUTHOR
 from storage.store import Store
 
@@ -45,6 +46,13 @@ def set_timezone(store: Store, actor: Actor, place: Place, typed: str) -> None:
 def set_role_play(store: Store, actor: Actor, place: Place, is_on: bool) -> None:
     require_charge(actor, place, "mark it as role-play")
     store.chats.set_manner(place.chat, role_play=is_on)
+
+
+def set_speaking(store: Store, actor: Actor, place: Place, is_on: bool) -> None:
+    require_charge(actor, place, "have its replies spoken")
+    if is_on and not voice.is_installed():
+        raise FieldError({"speaks": voice.NOT_INSTALLED})
+    store.chats.set_manner(place.chat, speaks=is_on)
 
 
 async def set_following(services: Services, actor: Actor, place: Place, is_on: bool) -> None:

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from bot.actions.rights import Actor, require_owner
 from bot.chat import caps
+from bot.config.settings import load_config
 from bot.errors import UserError
 from bot.ops.health import Health
-from bot.services import BACKUPS, CHOSEN_ENGINE, RESTARTED, Services
+from bot.services import BACKUPS, CHOSEN_ENGINE, Services
 from engine.settings import with_fallbacks
 from storage.backup.folder import write_backup
 from storage.repositories.spending import EVERYONE
@@ -67,7 +68,7 @@ def backup_named(services: Services, actor: Actor, name: str) -> Path:
     return file
 
 
-async def restart(services: Services, actor: Actor) -> None:
+def restart(services: Services, actor: Actor) -> None:
     require_owner(actor, "restart the bot")
-    await services.db.write(lambda store: store.state.set(RESTARTED, "yes"))
+    load_config(services.config.file if services.config.file.exists() else None)  # or it would not come back
     services.signals.restart.set()

@@ -53,7 +53,10 @@ class Admission:
             return True
         if message.command:
             return message.addressed or message.command[0] in self._menu.first_words
-        needs_an_answer = in_play(message) or (risk and risk.helpline) or asks_if_it_is_a_bot(message.text)
+        is_wordless = message.media and not message.text
+        needs_an_answer = (
+            in_play(message) or is_wordless or (risk and risk.helpline) or asks_if_it_is_a_bot(message.text)
+        )
         return bool(needs_an_answer) and self.is_called(store, message)
 
     def is_called(self, store: Store, message: Incoming) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from bot.chat import transcript
 from bot.chat.calling import calling
+from bot.chat.choices import voice_in
 from bot.chat.explaining import trace_of
 from bot.chat.streaming import has_preview, take_over_preview
 from bot.chat.turns import Exchange, forgotten, memories_in, request_for
@@ -60,7 +61,8 @@ def finish_exchange(
     previews_stay = services.platforms[place.platform].previews_in(place).stays
     preview = take_over_preview(store, exchange.burst.last.place.chat, place) if previews_stay else ""
     mail = replace(exchange.envelope, place=place, text=text, replaces=preview, outcome=reply.outcome, line=line)
-    services.courier.post(store, as_version(store, mail, message) if redo else mail, prompt.user_id)
+    aloud = voice_in(store, place, exchange.persona, services.settings)
+    services.courier.post(store, as_version(store, mail, message) if redo else mail, prompt.user_id, aloud)
 
     goes_on = _cue_next(store, exchange, reply.text, line, listeners, place)
     turns = [*exchange.request.history, api.Turn(reply.text, own=True), api.Turn("")]
@@ -167,7 +169,7 @@ def cue_the_rest(store: Store, exchange: Exchange, place: Place) -> bool:
 
 
 def _queue(store: Store, asked: Incoming, cue: Cue) -> None:
-    asked = replace(asked, key=f"{asked.key}+", text="", attachment=None, cue=cue, sent_at=time.time())
+    asked = replace(asked, key=f"{asked.key}+", text="", attachment=None, media=(), cue=cue, sent_at=time.time())
     store.inbox.add(asked.key, asked.place.chat, asked.sender, "turn", asked.dump(), asked.place.thread)
 
 

@@ -18,15 +18,18 @@ def is_known(store: Store, key: str) -> bool:
 
 def edit(store: Store, message: Incoming) -> None:
     """An edit draws no new reply, and never becomes a command."""
-    if not (text := in_play(message)):
+    item, state, payload = store.inbox.find(message.key) or (0, "", "")
+    heard, waiting = store.lines.with_key(message.key), Incoming.load(payload) if state in WAITING else None
+    if message.media and (earlier := waiting.text * waiting.perceived if waiting else heard[0].text if heard else ""):
+        perceived = earlier.splitlines()[-1]  # only its caption is new
+        message = replace(message, text=f"{message.text}\n{perceived}".strip())
+    if not ((text := in_play(message)) or message.media):
         delete(store, message.key)
         return
-    item, state, payload = store.inbox.find(message.key) or (0, "", "")
-    if state in WAITING:
-        edited = replace(Incoming.load(payload), text=message.text)
+    if waiting:
+        edited = replace(waiting, text=message.text)
         store.inbox.rewrite(item, (as_overheard(edited) if state == "overheard" else edited).dump())
     store.quotes.edit(message.key, text)
-    heard = store.lines.with_key(message.key)
     for said in heard:
         _clear_quotes(store, said, text)
     for line in {one.line for one in heard if not one.own}:

@@ -29,6 +29,10 @@ class Burst:
         """More than none if the bot has stopped in the middle of answering it."""
         return max(item.attempts for item in self.items)
 
+    @property
+    def awaits_perceiving(self) -> bool:
+        return any(message.awaits_perceiving for message in self.messages)
+
     def most_tried(self) -> "Burst":
         keys = {one.key for item, one in zip(self.items, self.messages, strict=True) if item.attempts == self.attempts}
         return self.only(lambda message: message.key in keys)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from bot.config.settings import Settings
-from bot.errors import UserError
 from bot.messages import Incoming, Outgoing
 from bot.services import Services
 from engine.api import Usage
@@ -51,12 +50,10 @@ def apply_caps(store: Store, services: Services, asked: Incoming) -> Capping:
     return Capping(allowed, tuple(reached), mailed=(*mailed, asked.place.chat))
 
 
-def engine_within_caps(store: Store, services: Services) -> tuple[str, tuple[str, ...]]:
-    """For work that is no user's: the engine to ask, and those that may not stand in."""
-    engines, reached = _engines_and_caps(store, services, None)
-    if not (allowed := next((engine for engine in engines if engine not in reached), "")):
-        raise UserError(f"{REACHED[OVERALL]} To go on, raise the cap in the settings.")
-    return allowed, tuple(reached)
+def within_caps(store: Store, services: Services, sender: str | None) -> Capping:
+    """It tells nobody."""
+    engines, reached = _engines_and_caps(store, services, sender)
+    return Capping(next((engine for engine in engines if engine not in reached), ""), tuple(reached))
 
 
 def checker_for_reports(store: Store, services: Services) -> str:

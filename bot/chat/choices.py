@@ -5,7 +5,10 @@ from typing import cast
 from zoneinfo import ZoneInfo
 
 from bot.config.settings import Settings
+from bot.messages import Place
+from bot.personas.library import persona_of
 from engine.api import Filtering, Guarding, ReplyLength
+from storage.repositories.personas import PersonaVersion
 from storage.store import Store
 
 
@@ -26,3 +29,8 @@ def choices_in(store: Store, chat: str, settings: Settings) -> Choices:
         cast(Guarding, manner.guard or "on"),
         ZoneInfo(manner.timezone or settings.reports.timezone),
     )
+
+
+def voice_in(store: Store, place: Place, version: PersonaVersion, settings: Settings) -> str:
+    """Empty unless the chat has its replies spoken."""
+    return (persona_of(version).voice or settings.media.voice) if store.chats.manner(place.chat).speaks else ""

@@ -79,6 +79,12 @@ class Intake:
         amending.delete(store, message.key)
         return taken
 
+    def help_with_spoken(self, store: Store, item: int, message: Incoming, risk: Risk) -> None:
+        """For a voice note, whose words are known only once it waits. Nothing marks them as acted."""
+        self._help(store, message, risk)
+        store.inbox.settle([item], "answered")
+        store.inbox.mark_plain(item, True)
+
     def _admit(self, store: Store, message: Incoming, risk: Risk | None) -> Taken:
         helpline, command = risk.helpline if risk else "", message.command[0] if message.command else ""
         if message.expired and not helpline and command not in ALWAYS_OPEN:
@@ -121,6 +127,7 @@ class Intake:
     def _queue(self, store: Store, message: Incoming) -> int:
         """What it quotes is stored apart, under the person whose words those are."""
         place, quote = message.place, message.quote
+        message = replace(message, media=()) if message.command else message
         kept = replace(message, quote=quote and replace(quote, text="", author=""))
         item = store.inbox.add(
             message.key, place.chat, message.sender, "command" if message.command else "turn", kept.dump(), place.thread

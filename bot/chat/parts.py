@@ -5,6 +5,7 @@ import zlib
 from dataclasses import replace
 
 from bot.messages import MENTION, Incoming
+from bot.platforms.extras import PICTURE, UNHEARD
 from storage.repositories.conversations import Message
 from storage.store import Store
 
@@ -29,7 +30,8 @@ def asides_in(text: str) -> str:
 
 def as_overheard(message: Incoming) -> Incoming:
     """With no more than a scene needs. What it quotes is someone else's, whom /forget could not reach there."""
-    return replace(message, text=in_play(message), quote=None, attachment=None)
+    unperceived = f"\n{UNHEARD if message.media[0].is_voice else PICTURE}" if message.awaits_perceiving else ""
+    return replace(message, text=in_play(message) + unperceived, quote=None, attachment=None, perceived=True)
 
 
 def name_in(part: str) -> str:

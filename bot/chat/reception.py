@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from bot.chat import amending
 from bot.chat.admission import MAX_MESSAGE_CHARACTERS, Admission
 from bot.chat.intake import BOOKMARK, Intake, Taken
+from bot.chat.perceiving import Perceiving
 from bot.chat.self_harm import Risk, risk_in
 from bot.chat.sessions import Sessions
 from bot.chat.streaming import chats_with_previews
@@ -41,7 +42,7 @@ class Reception:
         self._db = services.db
         self._admission = Admission(services, self.menu)
         self._intake = Intake(services, self._admission)
-        self._sessions = Sessions(services)
+        self._sessions = Sessions(services, Perceiving(services, self._intake))
         self._commands = commands
         self._slow_work: set[asyncio.Task[None]] = set()
         self._in_order = asyncio.Lock()  # held until an arrival's write is queued, so that none overtakes another

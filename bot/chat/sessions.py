@@ -13,6 +13,7 @@ from bot.chat.bursts import Burst, next_burst
 from bot.chat.cast import who_answers
 from bot.chat.pace import Pace
 from bot.chat.parts import in_play
+from bot.chat.perceiving import Perceiving
 from bot.chat.safety import I_AM_A_BOT, asks_if_it_is_a_bot
 from bot.chat.streaming import streaming, withdraw_preview
 from bot.chat.summarising import is_summarised, summarise
@@ -53,12 +54,12 @@ DECLINED = (
     "/undo takes your message back, so that the chat can go another way."
 )
 NOTHING_TO_ADD = "The character has nothing to add to that."
-TEXT_ONLY = "I can only read text, so you'll have to put that into words."
+TEXT_ONLY = "I take text, pictures and voice notes, so you'll have to put that into words."
 
 
 class Sessions:
-    def __init__(self, services: Services) -> None:
-        self._services = services
+    def __init__(self, services: Services, perceiving: Perceiving) -> None:
+        self._services, self._perceiving = services, perceiving
         self._db = services.db
         step = self._share_next_turn if self._db.backend.shared else self._next_turn
         self.lanes = Lanes(step, services.health, INBOX)
@@ -93,6 +94,9 @@ class Sessions:
             return False
         if burst.attempts >= ATTEMPTS:
             await self._give_up(burst.most_tried())
+        elif burst.awaits_perceiving:
+            async with self._typing(burst.last.place):
+                await self._perceiving.perceive(burst)
         elif plain := await self._db.read(self._plain_answer, burst):
             await self._say(*plain, "answered")
         else:
@@ -108,7 +112,9 @@ class Sessions:
         withdrawn = (not burst or self._previews_stay(burst.last.place)) and withdraw_preview(store, chat)
         if not burst or (self._db.backend.shared and not self._platform(burst.last.place).serves(burst.last.place)):
             return withdrawn, None
-        if burst.attempts or _may_go_on(burst) or self._plain_answer(store, burst) or _needs_casting(store, burst):
+        if burst.attempts or burst.awaits_perceiving or _may_go_on(burst):
+            return withdrawn, burst
+        if self._plain_answer(store, burst) or _needs_casting(store, burst):
             return withdrawn, burst
         return withdrawn, begin_exchange(store, burst, self._services) or burst
 
@@ -212,9 +218,8 @@ class Sessions:
             try:
                 async with services.in_flight.turn(request.conversation, items, TURN_TIMEOUT_SECONDS):
                     await self._pace.room_in_chat(asked)
-                    return await services.engines.reply(
-                        replace(request, found=await self._found(exchange)), show, spend
-                    )
+                    found, pictures = await self._found(exchange), self._perceiving.take_pictures(exchange.burst)
+                    return await services.engines.reply(replace(request, found=found, pictures=pictures), show, spend)
             except TimeoutError:
                 raise EngineError(f"The engine {request.engine} gave no reply in time.") from None
             finally:
@@ -279,7 +284,7 @@ class Sessions:
 
 def _may_go_on(burst: Burst) -> bool:
     is_late = burst.received_at - burst.last.sent_at >= LATE_SECONDS
-    return not burst.last.cue and (is_late or not burst.last.place.private)
+    return not burst.last.cue and bool(is_late or burst.last.album or not burst.last.place.private)
 
 
 def _needs_casting(store: Store, burst: Burst) -> bool:

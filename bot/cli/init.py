@@ -6,10 +6,10 @@ import click
 import tomli_w
 
 from bot.cli.options import config_option, config_path
-from bot.cli.suggesting import suggestion
 from bot.config.key import KEEP_A_COPY, add_key
 from bot.config.reference import commented_config
 from bot.config.settings import TOKEN_VARIABLES, Config, load_config
+from bot.config.suggesting import suggestion
 from storage.backends.sqlite import PRIVATE_FILE, Sqlite
 from storage.encryption import is_encrypted
 

@@ -4,7 +4,6 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from functools import partial
 
 import click
 
@@ -27,6 +26,7 @@ NO_TOKEN = (
     "Or put TELEGRAM_BOT_TOKEN or DISCORD_BOT_TOKEN into .env."
 )
 EXIT_SECONDS = 1.5
+RESTARTED = "RESTARTED_FROM_THE_DASHBOARD"  # a variable, which the next process inherits
 
 
 @click.command("run")
@@ -35,7 +35,7 @@ EXIT_SECONDS = 1.5
 def command(headless: bool) -> None:
     """Start every platform whose token is set, the scheduler and the dashboard."""
     config = current_config()
-    if not config.tokens:
+    if not (config.tokens or RESTARTED in os.environ):
         if headless:
             raise UserError(NO_TOKEN)
         click.echo(f"{NO_TOKEN}\nUntil then, you can chat here.\n", err=True)
@@ -45,6 +45,8 @@ def command(headless: bool) -> None:
 
 
 def run_bot(config: Config, when_open: Callable[[Database], None] | None = None) -> None:
+    """`when_open` is called once the dashboard is."""
+    attended = bool(os.environ.pop(RESTARTED, "") or when_open)
     keep_secrets_private(config)
     try:
         with (
@@ -52,14 +54,19 @@ def run_bot(config: Config, when_open: Callable[[Database], None] | None = None)
             open_database(config := with_key(config), occupied=True) as db,
         ):
             services = Services(config, db, engines_for(config), {})
-            asyncio.run(serve(services, partial(when_open, db) if when_open else None))
+            asyncio.run(serve(services, lambda: when_open(db) if when_open else None, attended=attended))
     except EngineHungError:
-        log.error("The engine has hung.")
-        services.signals.restart.set()
+        log.error("The engine has hung. Restarting.")
+        _start_again(attended)
     if services.signals.restart.is_set():
         log.info("Restarting.")
-        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
+        _start_again(attended=True)
     # Everything is stored. Python would now wait for the engine's thread, which may be in a long download.
     leaving = threading.Timer(EXIT_SECONDS, os._exit, [0])
     leaving.daemon = True
     leaving.start()
+
+
+def _start_again(attended: bool) -> None:
+    os.environ.update({RESTARTED: "yes"} if attended else {})
+    os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])

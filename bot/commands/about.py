@@ -29,6 +29,17 @@ def whoami(store: Store, call: Call) -> Answer:
     return Answer("\n".join([*lines, f"Speaking here: {names_of(cast_at(store, place))}"]))
 
 
+def where_media_go(settings: Settings, engine: str) -> str:
+    is_sent = settings.media.to_servers and any(
+        settings.engines[name].url for name in with_fallbacks(settings.engines, engine)
+    )
+    pictures = "go to that server too, scaled down and without their metadata" if is_sent else "stay there too"
+    return (
+        f"Voice notes are turned into text on the owner's machine, and pictures {pictures}. "
+        "Neither is kept: only the text, or a line about what the picture showed."
+    )
+
+
 def where_words_go(settings: Settings, engine: str) -> str:
     """A server on the owner's own network is not named."""
     writers = [settings.engines[name] for name in with_fallbacks(settings.engines, engine)]

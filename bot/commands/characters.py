@@ -20,7 +20,7 @@ SHOWN_FACTS = 40
 SHOWN_GREETINGS = 20
 NUMBER = r"\d{1,9}"
 NAME = Option("name", "Which persona", required=True, completes="persona")
-BASED_ON = Option("based_on", "", pattern=rf"v{NUMBER}", offered=False)  # the version that a form was made from
+BASED_ON = Option("based_on", "", pattern=f"#{NUMBER}", offered=False)  # the version that a form was made from
 
 
 @in_transaction
@@ -51,7 +51,7 @@ def _edit_in_a_form(store: Store, call: Call) -> Answer:
         why = "" if call.option("as_file") else f"{persona.name} is too long to edit in a message. "
         advice = f"{why}Edit this file, and send it with {command}. Or use the /dashboard."
         return Answer(advice, file=File(f"{current.slug}.toml", write_toml(persona)))
-    form = Form(f"Edit {persona.name}", f"{command} v{current.number}", text)
+    form = Form(f"Edit {persona.name}", f"{command} #{current.number}", text)
     return Answer("Change this and send it back.", form=form)
 
 

@@ -39,7 +39,7 @@ def _list_or_edit(store: Store, call: Call) -> Answer:
         return _saved(actions.replace_entry(store, call.actor, version.slug, number, edited, based_on(call)))
     if len(text := write_entry(entry)) > FORM_CHARACTERS:
         raise UserError("That entry is too long for a message. Edit it in the /dashboard.")
-    command = f"/character lore {version.slug} {which[0]} v{based_on(call) or version.number}"
+    command = f"/character lore {version.slug} {which[0]} #{based_on(call) or version.number}"
     return Answer("Change this and send it back.", form=Form(f"Lore of {version.name}", command, text))
 
 

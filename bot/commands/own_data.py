@@ -5,7 +5,7 @@ import json
 import re
 
 from bot.actions import people
-from bot.commands.about import where_words_go
+from bot.commands.about import where_media_go, where_words_go
 from bot.commands.command import Answer, Call, Command
 from bot.errors import UserError
 from bot.messages import Button, File
@@ -28,7 +28,7 @@ NOT_YET = (
 
 async def privacy(call: Call) -> Answer:
     settings = call.services.settings
-    days = settings.privacy.retention_days
+    days, engine = settings.privacy.retention_days, await call.services.db.read(call.services.engine_name)
     quoted = "can quote private chats too" if settings.reports.quote_private_chats else "never quote private chats"
     follows = (await call.services.db.read(lambda store: store.chats.manner(call.place.chat))).follows
     return Answer(
@@ -39,7 +39,7 @@ async def privacy(call: Call) -> Answer:
         "Who can read it: whoever runs this bot. "
         f"Chat text in its database is {'encrypted' if call.services.db.encrypted else 'not encrypted'}. "
         f"Reports sent to the bot's owners, and to a group's own admins, quote some exchanges; they {quoted}. "
-        f"{where_words_go(settings, await call.services.db.read(call.services.engine_name))}\n\n"
+        f"{where_words_go(settings, engine)} {where_media_go(settings, engine)}\n\n"
         f"For how long: {f'{days} days' if days else 'until you send /forget'}. What you delete or edit stays in the "
         "bot's backups until /forget, or until they are replaced.\n\n"
         "/memory lists what a character remembers, /export sends you your data, and /forget deletes it. /forget "

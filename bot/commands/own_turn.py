@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 from bot.actions import turns
+from bot.actions.rights import is_admin_of
 from bot.chat.explaining import explained
 from bot.commands.command import Answer, Call, Command, in_transaction, read_only
 from bot.errors import UserError
@@ -37,7 +38,8 @@ def go_on(store: Store, call: Call) -> Answer:
 
 @in_transaction
 def undo(store: Store, call: Call) -> Answer:
-    user = call.actor.id if call.args.lower() == "me" else call.person()
+    is_own = call.args.lower() == "me" or not (call.args or is_admin_of(call.actor, call.place.chat))
+    user = call.actor.id if is_own else call.person()
     if not (first := turns.undo(store, call.actor, call.place, user)):
         return Answer("Undone. That was answered out of character, and the character never heard it.")
     whom = "you" if first.user_id == call.actor.id else "them" if first.own else first.author

@@ -17,7 +17,8 @@ def arguments_of(command: Command, message: Incoming, typed: str, is_persona: Ca
     text, _, body = typed.partition("\n") if command.opens_form else (typed, "", "")
     text = given.pop(first.name, text).strip()
     for option in reversed([one for one in later if not (one.offered and message.options)]):
-        if first.completes == "persona" and is_persona(text):
+        is_a_mark = option.pattern and not option.offered  # which no name has
+        if first.completes == "persona" and not is_a_mark and is_persona(text):
             break
         last = re.compile(rf"(?<![^\s,])\[?({option.pattern or '|'.join(option.choices)})\]?\Z", re.IGNORECASE)
         if (found := last.search(text, max(0, len(text) - LONGEST_OPTION))) and (found.start() or not first.completes):

@@ -1,4 +1,4 @@
-"""Setting a scene: who people play, the author's note, and how the bot listens."""
+"""Setting a scene: who people play, the author's note, and how the bot listens and speaks."""
 
 from bot.actions import manners
 from bot.chat.parts import name_in
@@ -16,6 +16,7 @@ FOLLOWING = {
     "I pass over ((asides)). /privacy says what is kept.",
     False: "I keep only the messages here that are meant for me.",
 }
+SPEAKING = {True: "Each reply here also comes as a voice message.", False: "Replies here come as text alone."}
 ROLE_PLAY = {
     True: "This chat is marked as role-play. A dark line that is plainly in character gets a quiet helpline note, "
     "and the scene goes on. The character may swear, unless /filter says otherwise.",
@@ -58,6 +59,14 @@ def role_play(store: Store, call: Call) -> Answer:
     return Answer(ROLE_PLAY[is_on])
 
 
+@in_transaction
+def voice(store: Store, call: Call) -> Answer:
+    if not call.args:
+        return _shown("voice", store.chats.manner(call.place.chat).speaks, SPEAKING)
+    manners.set_speaking(store, call.actor, call.place, is_on := _is_on(call, "voice"))
+    return Answer(SPEAKING[is_on])
+
+
 def _text(call: Call) -> str | None:
     return "" if call.args.lower() in OFF else call.args or None
 
@@ -96,5 +105,6 @@ COMMANDS = [
         public=True,
         slow=True,
     ),
+    Command("voice", "Have replies spoken too (in a group: admins)", voice, options=(SWITCH,), public=True),
     Command("roleplay", "Mark this chat as role-play (in a group: admins)", role_play, options=(SWITCH,), public=True),
 ]

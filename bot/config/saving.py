@@ -64,6 +64,8 @@ def save_secret(config: Config, name: str, secret: str) -> None:
         raise UserError("That holds characters which no token or key has. Copy it again.")
     is_ours = name in config.settings.key_variables  # which are put into the environment at the start
     if (found := variables(config.env_file).get(name)) and found.where == ENVIRONMENT and not is_ours:
+        if found.value == secret:
+            return
         raise UserError(f"{name} is set in the bot's environment, which goes before any file. Change it there.")
     file = config.env_file
     lines = parse_stream(io.StringIO(lines_of(file.read_bytes(), str(file)) if file.exists() else ""))

@@ -14,7 +14,15 @@ from pydantic import BeforeValidator, Field, ValidationError, field_validator, m
 from bot.config.environment import PREFIX, Variable, refuse_misspelt, variables
 from bot.config.textfiles import parse_settings
 from bot.errors import UserError, invalid, suggest
-from engine.settings import DEFAULT_MODELS, SMALL_MODEL, EngineSettings, HostSettings, Section, with_fallbacks
+from engine.settings import (
+    DEFAULT_MODELS,
+    SMALL_MODEL,
+    EngineSettings,
+    HostSettings,
+    MediaSettings,
+    Section,
+    with_fallbacks,
+)
 from storage.backup.folder import Backups
 
 TOKEN_VARIABLES = {"telegram": "TELEGRAM_BOT_TOKEN", "discord": "DISCORD_BOT_TOKEN"}
@@ -163,6 +171,7 @@ class Settings(Section):
     limits: LimitSettings = LimitSettings()
     access: AccessSettings = AccessSettings()
     safety: SafetySettings = SafetySettings()
+    media: MediaSettings = MediaSettings()
     memory: MemorySettings = MemorySettings()
     privacy: PrivacySettings = PrivacySettings()
     reports: ReportSettings = ReportSettings()

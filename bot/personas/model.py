@@ -16,6 +16,7 @@ from bot.personas.lore.entry import MAX_ENTRIES, LoreEntry
 from bot.personas.placeholders import USER, fill_placeholders, for_anyone
 from engine.api import Character, Prose, ReplyLength, Turn
 from engine.reader.wording import key_words
+from engine.settings import VOICE_NAME
 from engine.text import full_stop, without_actions
 
 MAX_NAME_CHARACTERS = 64
@@ -43,6 +44,7 @@ class Persona(Part):
     system_prompt: ProseText = ""
     post_history_instructions: ProseText = ""
     reply_length: Annotated[ReplyLength, BeforeValidator(lower)] = ""
+    voice: Annotated[str, Field(pattern=f"^({VOICE_NAME})?$"), BeforeValidator(one_line)] = ""  # empty is the bot's
     lore: Annotated[tuple[LoreEntry, ...], Field(max_length=MAX_ENTRIES)] = ()
     lore_budget: Annotated[int, Field(ge=0)] = 0  # in tokens; 0 leaves it to the engine
     read_facts: Lines = ()  # those that were read from the prose, and not written by the owner

@@ -46,7 +46,9 @@ def read_outline(text: str) -> dict[str, str]:
     kept = "\n".join(
         fact[bullet.end() :] if (bullet := _BULLET.match(fact)) else fact for fact in facts if fact not in HINTS
     )
-    return {field: "\n".join(lines) for field, lines in found.items()} | ({"facts": kept.strip()} if kept.strip() else {})
+    return {field: "\n".join(lines) for field, lines in found.items()} | (
+        {"facts": kept.strip()} if kept.strip() else {}
+    )
 
 
 def _apart_from_facts(field: str, lines: list[str]) -> tuple[list[str], list[str]]:

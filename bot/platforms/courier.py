@@ -10,8 +10,11 @@ from dataclasses import replace
 from bot.messages import Outgoing
 from bot.ops.health import OUTBOX, Health
 from bot.ops.lanes import Lanes, pause_after
+from bot.platforms.aloud import to_be_said
 from bot.platforms.protocol import Delivery, Platform, TryLaterError, UndeliverableError
 from bot.platforms.splitting import split_message, utf16_length
+from engine.errors import EngineError
+from engine.senses.voice import spoken
 from storage.database import Database
 from storage.repositories.queues import Parcel
 from storage.store import Store
@@ -19,20 +22,22 @@ from storage.store import Store
 log = logging.getLogger(__name__)
 
 GIVE_UP_SECONDS = 3 * 86_400
+SPOKEN = "spoken:"  # before the handle on a voice message
 LEAST_TRIES = 8  # whatever the clock says, since it may have leapt
 
 
 class Courier:
     def __init__(self, db: Database, platforms: Mapping[str, Platform], health: Health) -> None:
         self._db = db
-        self._platforms = platforms
+        self._platforms, self._health = platforms, health
         self._failures: dict[str, int] = {}
         self.lanes = Lanes(self._deliver_next, health, OUTBOX)
 
-    def post(self, store: Store, message: Outgoing, user: str | None) -> None:
+    def post(self, store: Store, message: Outgoing, user: str | None, aloud: str = "") -> None:
         """Queue it within the caller's transaction, in parts, so that a retry never repeats an earlier one.
 
-        `user` is the one person whose words it may hold. None means that it may quote anyone.
+        `user` is the one person whose words it may hold. None means that it may quote anyone. With the name of a
+        voice as `aloud`, a voice message follows it.
         """
         if not message.text:  # a deletion
             store.outbox.add(message.place.chat, "", message.dump())
@@ -50,6 +55,9 @@ class Courier:
             store.outbox.add(message.place.chat, user, part.dump())
         for _ in store.lines.handles(message.line)[len(parts) :] if message.rewrites else ():  # it was longer before
             store.outbox.add(message.place.chat, user, replace(message, text="", buttons=(), part=len(parts)).dump())
+        if aloud and (words := to_be_said(message.text, aloud)):
+            last_part = Outgoing(message.place, words, line=message.line, part=len(parts), aloud=aloud)
+            store.outbox.add(message.place.chat, user, last_part.dump())
 
     async def send_now(self, message: Outgoing) -> bool:
         """Past the chat's queue, for a short message that is of no use later. False if it did not arrive."""
@@ -78,8 +86,7 @@ class Courier:
         try:
             if chat != message.place.chat:  # its id has changed since, and its messages' ids with it
                 message = replace(message, place=replace(message.place, chat=chat), replaces="")
-            if message.text or message.replaces:
-                delivery = await self._platforms[message.place.platform].send(message)
+            delivery = await self._send(message)
         except TryLaterError as error:
             failures = self._failures[chat] = self._failures.get(chat, 0) + 1
             if failures < LEAST_TRIES or time.time() - parcel.created_at <= GIVE_UP_SECONDS:
@@ -91,6 +98,20 @@ class Courier:
             log.warning("A message to %s was dropped: %s", chat, error)
         self._failures.pop(chat, None)
         return await self._db.write_in([chat], _done_with, parcel.id, chat, message, delivery)
+
+    async def _send(self, message: Outgoing) -> Delivery | None:
+        platform = self._platforms[message.place.platform]
+        if message.aloud:
+            try:
+                sent = await platform.send_voice(message, await spoken(message.text, message.aloud))
+            except EngineError as error:  # its text has arrived
+                self._health.alert("the voice", error)
+                return None
+            return replace(sent, handle=sent.handle and SPOKEN + sent.handle)
+        if message.replaces.startswith(SPOKEN):  # which cannot be edited
+            deleted = await platform.send(replace(message, text="", replaces=message.replaces.removeprefix(SPOKEN)))
+            return await platform.send(replace(message, replaces="")) if message.text else deleted
+        return await platform.send(message) if message.text or message.replaces else None
 
 
 def _key_of(parcel: Parcel) -> str:

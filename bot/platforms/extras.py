@@ -1,12 +1,14 @@
 """Words for what a message carries beside its text. They are actions, so none becomes a memory of its sender."""
 
 import re
+from collections.abc import Sequence
 
 from bot.messages import MENTION
 from engine.text import as_name
 
 BARE_MENTION = "Hello!"
 PICTURE = "*sends a picture, which you cannot see*"
+UNHEARD = "*sends a voice note, which you cannot hear*"
 
 
 def with_mentions_marked(mention: str, text: str) -> tuple[str, bool]:
@@ -27,6 +29,13 @@ def sticker(meaning: str) -> str:
     return f"*sends a sticker: {meaning.replace('*', '').strip() or 'a wordless one'}*"
 
 
-def with_picture(text: str) -> str:
-    """A command keeps its own words, since its picture may be a card."""
-    return text if text.startswith("/") else f"{text} {PICTURE}".strip()
+def pictures(descriptions: Sequence[str], unseen: int = 0) -> str:
+    """An empty description is of a picture that could not be seen."""
+    shown = [" ".join(one.replace("*", " ").split()) for one in descriptions]
+    said = [f"*sends a picture, which you can see: {one}*" if one else PICTURE for one in dict.fromkeys(shown)]
+    return " ".join([*said, *[f"*sends {unseen} more, which you do not look at*"] * bool(unseen)])
+
+
+def is_picture(kind: str | None) -> bool:
+    """By its media type."""
+    return (kind or "").startswith("image/")

@@ -7,6 +7,7 @@ from typing import Protocol
 from bot.menu import AnyMenu
 from bot.messages import Attachment, Incoming, Outgoing, Place
 from bot.platforms.clock import PlatformClock
+from engine.senses.voice import Sound
 
 
 class TryLaterError(Exception):
@@ -83,6 +84,9 @@ class Platform(Protocol):
 
     async def send(self, message: Outgoing) -> Delivery:
         """Raises TryLaterError or UndeliverableError."""
+
+    async def send_voice(self, message: Outgoing, sound: Sound) -> Delivery:
+        """Raises as `send` does."""
 
     def previews_in(self, place: Place) -> PreviewManner: ...
 

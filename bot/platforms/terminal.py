@@ -9,6 +9,7 @@ from bot.markup import without_escapes
 from bot.messages import Attachment, Incoming, Outgoing, Place
 from bot.platforms.clock import PlatformClock
 from bot.platforms.protocol import Delivery, PreviewManner
+from engine.senses.voice import Sound
 
 
 class Terminal:
@@ -39,6 +40,9 @@ class Terminal:
     async def send(self, message: Outgoing) -> Delivery:
         self._received.append(message)
         self.on_message(message)
+        return Delivery()
+
+    async def send_voice(self, message: Outgoing, sound: Sound) -> Delivery:
         return Delivery()
 
     def previews_in(self, place: Place) -> PreviewManner:

@@ -63,7 +63,7 @@ class Gate:
                 raise web.HTTPSeeOther("/")
             return notice(request, 401, "That link is used up, or too old", HOW_TO_SIGN_IN)
         response = web.Response(status=303, headers={"Location": "/"})
-        is_secure = self._public.scheme == "https" and request.url.host == self._public.host
+        is_secure = self._public.scheme == "https"  # which browsers take on localhost too
         seconds = signing_in.VISIT_DAYS * 86_400
         response.set_cookie(self._cookie, secret, max_age=seconds, httponly=True, samesite="Lax", secure=is_secure)
         return response

@@ -32,7 +32,7 @@ def counted(number: int, one: str, many: str = "") -> str:
 
 
 def brief(number: float) -> str:
-    return f"{number / 1e6:,.1f}M" if number >= 1e6 else f"{number / 1e3:.0f}k" if number >= 1e5 else f"{number:,.0f}"
+    return f"{number / 1e6:,.1f}M" if number >= 1e6 else f"{number / 1e3:.0f}k" if number >= 1e4 else f"{number:,.0f}"
 
 
 @cache

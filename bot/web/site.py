@@ -57,7 +57,8 @@ async def dashboard(services: Services) -> AsyncIterator[None]:
 async def _listen(runner: web.AppRunner, services: Services) -> str:
     """Returns its address, if it has one."""
     wanted = services.settings.web
-    for port in (wanted.port, 0):
+    last = URL(await services.db.read(lambda store: store.state.get(ADDRESS) or "")).explicit_port
+    for port in dict.fromkeys([wanted.port, last or 0, 0]):  # an open page finds it again after a restart
         try:
             await web.TCPSite(runner, wanted.host, port).start()
         except OSError as error:
@@ -66,7 +67,7 @@ async def _listen(runner: web.AppRunner, services: Services) -> str:
                 break
         else:
             own = URL.build(scheme="http", host=ANY_ADDRESS.get(wanted.host, wanted.host), port=runner.addresses[0][1])
-            address = wanted.url.rstrip("/") if wanted.url and port else str(own)
+            address = wanted.url.rstrip("/") if wanted.url and port == wanted.port else str(own)
             log.info("The dashboard is at %s. `staytrue web` prints a link that signs you in.", address)
             return address
     return ""

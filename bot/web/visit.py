@@ -7,6 +7,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
+from bot.actions import operating
 from bot.actions.rights import Actor
 from bot.actions.usage import Usage
 from bot.chat.warming import warm
@@ -88,6 +89,12 @@ class Visit:
         """After a change to who speaks, or to what they are."""
         if self.services.health.ready:
             self.site.jobs.aside(warm(self.services, others=True))
+
+    def restart(self) -> web.Response:
+        if titles := self.site.jobs.unfinished():
+            raise UserError(f"A restart now would drop this: {titles[0]}. Restart when that is done.")
+        operating.restart(self.services, self.actor)
+        return done(restarts=True)
 
     def page(self, template: str, **values: Any) -> web.Response:
         services, path = self.services, self.request.path

@@ -46,10 +46,13 @@ class Jobs:
 
     def start(self, title: str, page: str, work: Callable[[Job], Awaitable[str]]) -> None:
         """`work` returns its last news."""
-        if sum(not job.ended_at for job in self._jobs.values()) >= MOST_JOBS:
+        if len(self.unfinished()) >= MOST_JOBS:
             raise UserError(f"{MOST_JOBS} jobs are waiting already. Try again when some are done.")
         self._jobs[next(self._numbers)] = job = Job(title, page)
         self.aside(self._run(job, work))
+
+    def unfinished(self) -> list[str]:
+        return [job.title for job in self._jobs.values() if not job.ended_at]
 
     def on(self, page: str) -> dict[int, Job]:
         since = time.time() - SHOWN_SECONDS

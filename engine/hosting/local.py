@@ -10,7 +10,7 @@ from functools import cached_property, partial
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from engine.api import Character, Reply, ReplyRequest, Score, ScoreRequest, Show, Spend, Summary, Turn, Usage
+from engine.api import Character, Reply, ReplyRequest, Score, ScoreRequest, Show, Spend, Turn, Usage, Written
 from engine.errors import BusyError
 from engine.hosting.failover import Failover
 from engine.hosting.idle import IdleWork
@@ -112,7 +112,7 @@ class LocalEngines:
             said = (Turn(text, own=True) for text in (request.begun, reply.text) if text)
             history = (*request.history[request.leaving :], *said)
             engine, memories = reply.stand_in or request.engine, (*request.memories, *reply.learned)
-            await self.anticipate(replace(request, engine=engine, history=history, memories=memories))
+            await self.anticipate(replace(request, engine=engine, history=history, memories=memories, pictures=()))
         return reply
 
     async def anticipate(self, request: ReplyRequest) -> None:
@@ -130,11 +130,18 @@ class LocalEngines:
             await self._give_way(SHARE_OF_TIME)
         return await self.worker.run(lambda: list(map(packed, self.models.search_embedder.embed(texts))))
 
-    async def summarise(self, name: str, summary: str, turns: Sequence[Turn]) -> Summary:
+    async def summarise(self, name: str, summary: str, turns: Sequence[Turn]) -> Written:
         writer, spent = await self.writer(name), list[Usage]()
         await self._give_way()
         text = await summarised(summary, turns, writer, lambda read, wrote: spent.append(Usage(name, read, wrote)))
-        return Summary(text, tuple(spent))
+        return Written(text, tuple(spent))
+
+    async def describe(self, name: str, picture: str) -> Written:
+        if self._engines[name].kind != "openai":
+            return Written("")
+        spent = list[Usage]()
+        text = await self._outside_writer(name).describe(picture, lambda *tokens: spent.append(Usage(name, *tokens)))
+        return Written(text, tuple(spent))
 
     async def read_facts(self, name: str, character: Character) -> tuple[str, ...]:
         from engine.memory.card_facts import read_facts

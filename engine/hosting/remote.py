@@ -7,7 +7,7 @@ import aiohttp
 from pydantic import ValidationError
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_fixed
 
-from engine.api import Character, Reply, ReplyRequest, Score, ScoreRequest, Show, Spend, Summary, Turn, Usage
+from engine.api import Character, Reply, ReplyRequest, Score, ScoreRequest, Show, Spend, Turn, Usage, Written
 from engine.errors import EngineError
 from engine.hosting.wire import (
     BUSY,
@@ -74,8 +74,12 @@ class RemoteEngines:
     async def embed(self, texts: Sequence[str], urgent: bool) -> list[str]:
         return list(await self._call("embed", list(texts), urgent))
 
-    async def summarise(self, name: str, summary: str, turns: Sequence[Turn]) -> Summary:
-        written: Summary = await self._call("summarise", name, summary, list(turns))
+    async def summarise(self, name: str, summary: str, turns: Sequence[Turn]) -> Written:
+        written: Written = await self._call("summarise", name, summary, list(turns))
+        return written
+
+    async def describe(self, name: str, picture: str) -> Written:
+        written: Written = await self._call("describe", name, picture)
         return written
 
     async def read_facts(self, name: str, character: Character) -> tuple[str, ...]:

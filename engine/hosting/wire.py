@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from engine.api import Character, Reply, ReplyRequest, Score, ScoreRequest, Summary, Turn, Usage
+from engine.api import Character, Reply, ReplyRequest, Score, ScoreRequest, Turn, Usage, Written
 from engine.errors import BusyError, DeclinedError, EngineError, SilenceError
 
 BUSY, REFUSED = 429, 422  # statuses whose text is the error; any other is worth another try
@@ -51,7 +51,8 @@ METHODS = {
     "anticipate": Method(TypeAdapter(tuple[ReplyRequest]), TypeAdapter(None)),
     "concern": Method(TypeAdapter(tuple[str, list[list[str]]]), TypeAdapter(list[float])),
     "embed": Method(TypeAdapter(tuple[list[str], bool]), TypeAdapter(list[str])),
-    "summarise": Method(TypeAdapter(tuple[str, str, list[Turn]]), TypeAdapter(Summary)),
+    "summarise": Method(TypeAdapter(tuple[str, str, list[Turn]]), TypeAdapter(Written)),
+    "describe": Method(TypeAdapter(tuple[str, str]), TypeAdapter(Written)),
     "read_facts": Method(TypeAdapter(tuple[str, Character]), TypeAdapter(tuple[str, ...])),
     "score": Method(TypeAdapter(tuple[list[ScoreRequest]]), TypeAdapter(list[Score | None])),
     "judge_version": Method(TypeAdapter(tuple[()]), TypeAdapter(str)),

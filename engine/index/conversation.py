@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from engine.index.entries import Entry, Hit, Query
 from engine.index.packing import unpacked
 
-CANDIDATES, SAMPLE, SPEAKERS_HITS = 48, 256, 6
+CANDIDATES, SAMPLE, SPEAKERS_HITS = 48, 256, 12
 # A hit lifts the turn after it, which may answer it, and the turn before it less.
 LIFT_FROM_BEFORE, LIFT_FROM_AFTER = 0.3, 0.15
 MOST_MATCHES, MOST_WORDS = 2000, 48  # the rarest words are searched for, so that a long chat costs no more
 WORDS_WEIGHT = 0.35
-MEMORY_BONUS = 2.5  # most of what is asked about later is something that its speaker told of themselves
+MEMORY_BONUS = 4.0  # most of what is asked about later is something that its speaker told of themselves
 QUESTION_PENALTY = 1.5  # a line that only asks resembles a question most, and answers none
 EMPTY_BYTES = 150_000
 

@@ -60,6 +60,11 @@ def load_tokenizer(model: str) -> Any:
         return transformers.AutoTokenizer.from_pretrained(locate(model), clean_up_tokenization_spaces=False)
 
 
+def load_processor(model: str) -> Any:
+    with _loading(model):
+        return transformers.AutoProcessor.from_pretrained(locate(model), clean_up_tokenization_spaces=False)
+
+
 def load_config(model: str) -> Any:
     with _loading(model):
         return transformers.AutoConfig.from_pretrained(locate(model))

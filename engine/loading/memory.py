@@ -18,3 +18,7 @@ def installed_bytes() -> float:
 
 def bytes_for_this_process() -> float:
     return min(installed_bytes(), psutil.virtual_memory().available + psutil.Process().memory_info().rss)
+
+
+def bytes_left() -> float:
+    return bytes_for_this_process() - psutil.Process().memory_info().rss

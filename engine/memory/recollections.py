@@ -11,7 +11,8 @@ from engine.scene import ASKER
 from engine.text import as_name, sentences, words
 
 # When a message asks, this many lines are shown however far they seem: the model reads better than the search does.
-PEOPLES_LINES, OWN_LINES = 6, 4
+# A small model gets half as many, since it runs where every line is a second's wait.
+PEOPLES_LINES, OWN_LINES = 12, 8
 # Otherwise a line must have left the history, and stand out this far, in standard deviations.
 UNASKED_RELEVANCE, UNASKED_LINES = 11.0, 2
 RECENT_TURNS = 12  # the model finds these by itself, though a small one is helped by their memories
@@ -19,7 +20,7 @@ BARE_ANSWER_WORDS = 10
 QUOTED_WORDS, QUESTION_WORDS, READ_SENTENCES = 50, 20, 32
 
 
-def recollections(request: ReplyRequest, asks: Collection[Kind], embedder: SearchEmbedder) -> tuple[str, ...]:
+def recollections(request: ReplyRequest, asks: Collection[Kind], embedder: SearchEmbedder, *, small: bool) -> tuple[str, ...]:
     """Oldest first. `asks` is what the reader made of the message."""
     recent = {turn.text for turn in request.history[-RECENT_TURNS:]}
     request = replace(
@@ -28,8 +29,8 @@ def recollections(request: ReplyRequest, asks: Collection[Kind], embedder: Searc
     theirs = _of_those_meant(request, asks)
     own = [one for one in request.found if one.turn.own]
     if "asks_of_people" in asks or "asks_of_itself" in asks:
-        chosen = theirs[: PEOPLES_LINES if "asks_of_people" in asks else 1]
-        chosen += own[: OWN_LINES if "asks_of_itself" in asks else 0]
+        chosen = theirs[: PEOPLES_LINES // (1 + small) if "asks_of_people" in asks else 1]
+        chosen += own[: OWN_LINES // (1 + small) if "asks_of_itself" in asks else 0]
     else:
         chosen = [one for one in request.found if one in (*theirs, *own) and one.relevance >= UNASKED_RELEVANCE]
         chosen = [one for one in chosen if not any(one.turn.text in turn.text for turn in request.history)]

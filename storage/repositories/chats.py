@@ -39,6 +39,7 @@ class Manner:
     filter: str = ""
     guard: str = ""
     timezone: str = ""
+    speaks: bool = False
 
 
 _CHAT = select(ChatRow).filter_by(id=bindparam("chat"))

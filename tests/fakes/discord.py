@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import json
 import re
+from base64 import b64decode
 from collections import defaultdict
 
 from aiohttp import web
@@ -16,6 +17,7 @@ GUILD = 10**17 + 2**22  # of two shards, the second has it
 ADMIN_ROLE = 10**17 + 6
 DM_OFFSET = 10**16  # a private channel's id is not its user's
 MANAGE_GUILD, MANAGE_WEBHOOKS, MESSAGE_CONTENT, EPHEMERAL = 1 << 5, 1 << 29, 1 << 15, 1 << 6
+VOICE_MESSAGE = 1 << 13
 TALK = 1 << 10 | 1 << 11 | 1 << 15 | 1 << 16 | 1 << 38
 DISCORD_EPOCH = 1_420_070_400_000
 STAMP = "2026-01-01T00:00:00+00:00"
@@ -87,6 +89,15 @@ class FakeDiscord(LoopbackServer):
         self.history[int(message["channel_id"])].append(stored)
         self._dispatch("MESSAGE_CREATE", message | fields)
         return message | fields
+
+    def send_media(self, user, data, kind, text="", chat=None, *, size=None, seconds=3, url=None, **fields):
+        """`kind` is "voice" or "photo"."""
+        self.files[name := str(next(self._ids))] = data
+        url = url or f"http://{self.address}/files/{name}"
+        file = {"id": name, "filename": name, "size": size or len(data), "url": url, "proxy_url": url}
+        voice = {"content_type": "audio/ogg", "duration_secs": seconds, "waveform": "AAAA"}
+        file |= voice if kind == "voice" else {"content_type": "image/jpeg"}
+        return self.say(user, text, chat, attachments=[file], flags=VOICE_MESSAGE * (kind == "voice"), **fields)
 
     def proxy(self, name, text, webhook=77, application=None):
         """A post by another program's webhook."""
@@ -237,7 +248,7 @@ class FakeDiscord(LoopbackServer):
             await send(*await events.get())
 
     async def _file(self, request):
-        return web.Response(body=self.files[request.match_info["name"]])
+        return await self.served(self.files.get(request.match_info["name"]))
 
     async def _rest(self, request):
         path = request.match_info["path"]
@@ -353,6 +364,11 @@ class FakeDiscord(LoopbackServer):
             return (await request.json() if request.can_read_body else {}), {}
         form = dict(await request.post())
         body = json.loads(form.pop("payload_json"))
+        if body.get("flags", 0) & VOICE_MESSAGE:
+            ((about,), (file,)) = body["attachments"], form.values()
+            self.require(file.content_type.startswith("audio/") and not body.get("content"), "a voice message is audio")
+            self.require(about["duration_secs"] > 0 and 0 < len(b64decode(about["waveform"])) <= 256, "its waveform")
+            return body | {"content": ""}, {file.filename: file.file.read()}
         return body, {file.filename: file.file.read().decode() for file in form.values()}
 
     def _sync(self, commands):
@@ -392,8 +408,9 @@ class FakeDiscord(LoopbackServer):
         return buttons
 
     def _record(self, channel, body, files, **fields):
-        self.require(1 <= utf16(body["content"]) <= 2000, "a message holds 1 to 2000 characters")
-        self.require(body.get("allowed_mentions", {}).get("parse") == [], "a message that can ping")
+        if not body.get("flags", 0) & VOICE_MESSAGE:
+            self.require(1 <= utf16(body["content"]) <= 2000, "a message holds 1 to 2000 characters")
+            self.require(body.get("allowed_mentions", {}).get("parse") == [], "a message that can ping")
         buttons = self._buttons(body)
         message = self._message(channel, user_of(WEBHOOK if fields else BOT), body["content"]) | fields
         (chat, thread), hidden = self._place(channel), bool(body.get("flags", 0) & EPHEMERAL)

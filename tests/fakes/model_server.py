@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from base64 import b64decode
 from functools import cache
 
 from aiohttp import web
@@ -51,6 +52,7 @@ class FakeModelServer(LoopbackServer):
         self.trial = "Hello."
         self.refuse = lambda body: None
         self.usage = self.no_list = None
+        self.sees, self.pictures = False, []  # those of each request
         own = {
             "ollama": {
                 "/api/version": lambda: {"version": "0.24.0"},
@@ -59,6 +61,7 @@ class FakeModelServer(LoopbackServer):
             "llamacpp": {"/props": lambda: {"default_generation_settings": {"n_ctx": self.window}}},
             "koboldcpp": {
                 "/api/version": lambda: {"version": "0.7.0"},
+                "/api/extra/version": lambda: {"vision": self.sees},
                 "/api/extra/true_max_context_length": lambda: {"value": self.window},
             },
             "organization_owner": {
@@ -68,6 +71,7 @@ class FakeModelServer(LoopbackServer):
         self._pages = {"/v1/models": self._models, **own.get(kind, {})}
         self.app.router.add_get("/{path:.*}", self._page)
         self.app.router.add_post("/v1/chat/completions", self._chat)
+        self.app.router.add_post("/api/show", self._show)
         self.app.router.add_post("/api/extra/tokencount", self._count)
 
     @property
@@ -94,12 +98,22 @@ class FakeModelServer(LoopbackServer):
             raise web.HTTPNotFound(text="404 page not found")
         return web.json_response(self._pages[request.path]())
 
+    async def _show(self, request):
+        return web.json_response({"capabilities": ["completion", *["vision"] * self.sees]})
+
     async def _count(self, request):
         return web.json_response({"value": count((await request.json())["prompt"])})
 
     async def _chat(self, request):
         body = await request.json()
         self.headers.append(request.headers)
+        pictures = [] if isinstance(parts := body["messages"][-1]["content"], str) else parts[:-1]
+        if pictures:
+            if not (self.sees or self.kind in ("ollama", "koboldcpp")):
+                return error(500, "image input is not supported")
+            self.require(self.sees, "a picture was dropped without a word")
+            body["messages"][-1]["content"] = parts[-1]["text"]
+        self.pictures.append([b64decode(one["image_url"]["url"].split(",")[1]) for one in pictures])
         if self.key and (given := request.headers["Authorization"].removeprefix("Bearer ")) != self.key:
             return error(401, f"Incorrect API key provided: {given}")
         self.require(set(body) <= COMMON | FIELDS[self.kind], f"unknown fields in {set(body)}")

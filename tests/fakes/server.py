@@ -40,6 +40,8 @@ class LoopbackServer:
         self.withdrawn = []
         self.violations = []
         self.failures = []  # what the next sends get in place of success
+        self.fetched, self.may_serve = 0, asyncio.Event()
+        self.may_serve.set()
         self.behind = 0  # the seconds by which its clock is behind this machine's
         self.app = web.Application(client_max_size=2**26)
         self.app.on_response_prepare.append(self._date)
@@ -65,6 +67,11 @@ class LoopbackServer:
         for connection in self._runner.server.connections:
             if connection.transport:
                 connection.transport.abort()
+
+    async def served(self, file):
+        self.fetched += 1
+        await self.may_serve.wait()
+        return web.Response(body=file) if file else web.Response(status=404)
 
     def find(self, number):
         return next((sent for sent in self.sent if sent.id == int(number)), None)

@@ -63,8 +63,22 @@ class FakeTelegram(LoopbackServer):
         self.push({"message": message | fields})
         return message | fields
 
+    def send_media(self, user, data, kind, text="", chat=None, *, size=None, seconds=3, **fields):
+        """`kind` is "voice" or "photo"."""
+        self.files[name := f"file{next(self._ids)}"] = data
+        file = {"file_id": name, "file_unique_id": name, "file_size": size or len(data)}
+        thumbnail = {"file_id": "small", "file_unique_id": "small", "width": 90, "height": 90}
+        media = file | {"duration": seconds} if kind == "voice" else [thumbnail, file | {"width": 800, "height": 600}]
+        caption = f"{self.mention} {text}".strip() if fields.pop("mention", False) else text
+        return self.say(user, "", chat, **{kind: media}, **({"caption": caption} if caption else {}), **fields)
+
     def rewrite(self, message, text):
-        self.push({"edited_message": message | {"text": text, "edit_date": int(time.time())}})
+        self.push(
+            {
+                "edited_message": message
+                | {"text" if "text" in message else "caption": text, "edit_date": int(time.time())}
+            }
+        )
 
     def command(self, user, text, chat=None, file=None):
         self.say(user, text, chat, file=file)
@@ -90,7 +104,7 @@ class FakeTelegram(LoopbackServer):
         }
 
     async def _file(self, request):
-        return web.Response(body=self.files[request.match_info["path"]])
+        return await self.served(self.files.get(request.match_info["path"]))
 
     async def _call(self, request):
         if request.match_info["token"] != self.token:
@@ -187,6 +201,10 @@ class FakeTelegram(LoopbackServer):
         self.require(form.keys() <= SEND_FIELDS | {"document", "caption"}, f"unexpected fields {list(form)}")
         self.require(utf16(form["caption"]) <= 1024, "a caption holds 1024 characters")
         return self._record(form, form["caption"], {form["document"].filename: form["document"].file.read().decode()})
+
+    async def _sendVoice(self, form):
+        self.require(form.keys() <= SEND_FIELDS | {"voice", "duration"}, f"unexpected fields {list(form)}")
+        return self._record(form, "", {"voice.ogg": form["voice"].file.read()})
 
     def _buttons(self, form):
         rows = json.loads(form.get("reply_markup", "{}")).get("inline_keyboard", [])

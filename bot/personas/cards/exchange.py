@@ -33,7 +33,7 @@ V2_DEFAULTS: dict[str, Any] = {
     **dict.fromkeys((*TEXT_FIELDS, "creator_notes", "system_prompt", "post_history_instructions"), ""),
     **{"creator": "", "character_version": "", "alternate_greetings": [], "tags": [], "extensions": {}},
 }
-OWN_FIELDS = ("facts", "read_facts", "style", "reply_length")
+OWN_FIELDS = ("facts", "read_facts", "style", "reply_length", "voice")
 OWN_PICTURE = {"type": "icon", "uri": "ccdefault:", "name": "main", "ext": "png"}
 
 

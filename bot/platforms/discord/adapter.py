@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import re
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -16,11 +17,13 @@ from bot.config.settings import Settings
 from bot.errors import UserError
 from bot.markup import inert, unfinished
 from bot.messages import Attachment, Outgoing, Place
+from bot.platforms import downloads
 from bot.platforms.clock import PlatformClock
 from bot.platforms.discord.client import Client
 from bot.platforms.discord.interactions import MAX_LENGTH
 from bot.platforms.discord.previews import WEBHOOK
 from bot.platforms.protocol import Delivery, Desk, Finding, PreviewManner, TryLaterError, UndeliverableError
+from engine.senses.voice import Sound
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +35,8 @@ PERMISSIONS = discord.Permissions(
     attach_files=True,
     manage_webhooks=True,
 )
+FOR_VOICE = discord.Permissions(send_voice_messages=True)  # asked for, and not missed
+FILE_HOSTS = ("https://cdn.discordapp.com", "https://media.discordapp.net")
 BAD_TOKEN = (
     "Discord refused the token. In the Developer Portal, open Bot, choose Reset Token, and copy it into "
     "the dashboard or DISCORD_BOT_TOKEN."
@@ -94,7 +99,7 @@ class Discord:
             except discord.LoginFailure:
                 raise UserError(BAD_TOKEN) from None
             servers = [(guild["name"], int(guild.get("permissions", 0))) for guild in await client.http.get_guilds(200)]
-        invite = discord.utils.oauth_url(client.application_id or 0, permissions=PERMISSIONS)
+        invite = discord.utils.oauth_url(client.application_id or 0, permissions=PERMISSIONS | FOR_VOICE)
         findings = [Finding("ok", f"The token is {client.user}'s.", invite)]
         flags = client.application_flags
         if not (flags.gateway_message_content or flags.gateway_message_content_limited):
@@ -117,14 +122,19 @@ class Discord:
         return inert(text)
 
     async def send(self, message: Outgoing) -> Delivery:
-        handle = await self._deliver(message)
+        handle = await self._deliver(lambda client: client.deliver(message))
         return Delivery(f"discord:{handle.removeprefix(WEBHOOK)}", handle) if handle else Delivery()
+
+    async def send_voice(self, message: Outgoing, sound: Sound) -> Delivery:
+        handle = await self._deliver(lambda client: client.deliver_voice(message, sound))
+        return Delivery(f"discord:{handle}", handle)
 
     def previews_in(self, place: Place) -> PreviewManner:
         return EDITS
 
     async def preview(self, message: Outgoing) -> str:
-        return await self._deliver(replace(message, text=unfinished(message.text)), is_preview=True)
+        shown = replace(message, text=unfinished(message.text))
+        return await self._deliver(lambda client: client.deliver(shown, is_preview=True))
 
     async def show_typing(self, place: Place) -> None:
         if self.client and self.client.is_ready():
@@ -132,16 +142,23 @@ class Discord:
                 await (await self.client.channel_at(place)).typing()
 
     async def download(self, attachment: Attachment) -> bytes:
-        with suppress(discord.HTTPException, *NETWORK_ERRORS):
-            if self.client:
-                return await self.client.http.get_from_cdn(attachment.reference)
+        """Only from Discord's own file hosts, or from whatever stands in for Discord. No redirect is followed."""
+        with suppress(ValueError, *NETWORK_ERRORS):
+            if str((url := yarl.URL(attachment.reference)).origin()) in (
+                *FILE_HOSTS,
+                str(yarl.URL(Route.BASE).origin()),
+            ):
+                timeout = aiohttp.ClientTimeout(downloads.SECONDS)
+                async with aiohttp.request("GET", url, allow_redirects=False, timeout=timeout) as response:
+                    if response.status == 200:
+                        return await downloads.body_of(response)
         raise UserError("Discord would not hand over the file. Send it again.")
 
-    async def _deliver(self, message: Outgoing, *, is_preview: bool = False) -> str:
+    async def _deliver(self, sending: Callable[[Client], Awaitable[str]]) -> str:
         if not self.client or not self.client.is_ready():
             raise TryLaterError("Discord is not connected yet")
         try:
-            return await self.client.deliver(message, is_preview=is_preview)
+            return await sending(self.client)
         except discord.HTTPException as error:
             is_passing = error.status in (401, 429) or error.status >= 500 or error.code == OPENING_TOO_FAST
             raise (TryLaterError if is_passing else UndeliverableError)(str(error)) from None

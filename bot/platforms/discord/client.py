@@ -1,7 +1,10 @@
 """Discord's events in, and the bot's messages out."""
 
 import asyncio
+import base64
+import io
 import itertools
+import json
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -11,25 +14,28 @@ from typing import Any
 import aiohttp
 import discord
 from cachetools import TTLCache
+from discord.http import Route
 
 from bot.messages import Attachment, Incoming, Outgoing, Place, Quote
 from bot.ops.lanes import pause_after
 from bot.platforms.clock import PlatformClock
 from bot.platforms.discord.catch_up import CatchUp
 from bot.platforms.discord.content import content_of
-from bot.platforms.discord.hearing import readable
+from bot.platforms.discord.hearing import media_of, readable
 from bot.platforms.discord.interactions import OpenInteraction
 from bot.platforms.discord.previews import handle_of, replace_preview
 from bot.platforms.discord.proxies import Proxies, as_proxied
 from bot.platforms.discord.slash import Options, build_tree
 from bot.platforms.discord.webhooks import Webhooks
 from bot.platforms.protocol import Desk
+from engine.senses.voice import Sound
 
 INTERACTION_SECONDS = 14 * 60  # its token lasts fifteen minutes
 OPEN_INTERACTIONS = 10_000
 GUILD_WAIT_SECONDS = 2.0  # for the next server's data, before the client counts as ready
 SYNC_WAIT_SECONDS = 5.0
 INTERACTION = "interaction:"
+VOICE_MESSAGE, SILENT = 1 << 13, 1 << 12  # a message's flags
 
 
 class Client(discord.Client):
@@ -134,6 +140,7 @@ class Client(discord.Client):
             admin=text.startswith("/") and not is_post and await _manages_server(message),
             quote=quote,
             attachment=_attachment(next(iter(message.attachments), None)),
+            media=media_of(message),
             sent_at=self._clock.local(message.created_at.timestamp()),
         )
 
@@ -168,6 +175,19 @@ class Client(discord.Client):
             asked = channel.get_partial_message(int(message.reply_to))
             content["reference"] = asked.to_reference(fail_if_not_exists=False)
         return handle_of(await channel.send(**content))
+
+    async def deliver_voice(self, message: Outgoing, sound: Sound) -> str:
+        """A webhook cannot send one, and the library has no call for it."""
+        about = {"duration_secs": sound.seconds, "waveform": base64.b64encode(sound.waveform).decode()}
+        payload = {"flags": VOICE_MESSAGE | SILENT, "nonce": message.key, "enforce_nonce": True}
+        attachments = {"attachments": [{"id": 0, "filename": "voice.ogg", **about}]}
+        file = discord.File(io.BytesIO(sound.ogg), "voice.ogg")
+        form: Any = [
+            {"name": "payload_json", "value": json.dumps(payload | attachments)},
+            {"name": "files[0]", "value": file.fp, "filename": "voice.ogg", "content_type": "audio/ogg"},
+        ]
+        route = Route("POST", "/channels/{channel_id}/messages", channel_id=(await self.channel_at(message.place)).id)
+        return str((await self.http.request(route, files=[file], form=form))["id"])
 
     async def channel_at(self, place: Place) -> Any:
         number = int(place.chat.partition(":")[2])

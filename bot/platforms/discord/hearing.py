@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 import discord
 
+from bot.messages import Attachment, Media
 from bot.platforms import extras
 
 
@@ -18,9 +19,18 @@ def readable(message: discord.Message, own_id: int, *, is_answer: bool) -> tuple
         text = f"{text} {extras.forward(_with_names(message.message_snapshots[0].content, message))}".strip()
     if message.stickers and (text or mentions or is_answer):
         text = f"{text} {extras.sticker(message.stickers[0].name)}".strip()
-    if (text or mentions) and any((file.content_type or "").startswith("image/") for file in message.attachments):
-        text = extras.with_picture(text)
-    return text or (extras.BARE_MENTION if mentions else ""), mentions
+    return text or (extras.BARE_MENTION if mentions and not media_of(message) else ""), mentions
+
+
+def media_of(message: discord.Message) -> tuple[Media, ...]:
+    """A forward does not say whose it was."""
+    files: list[tuple[discord.Attachment, str | None]] = [(file, None) for file in message.attachments]
+    files += [(file, "") for snapshot in message.message_snapshots for file in snapshot.attachments]
+    return tuple(
+        Media(is_voice, Attachment("", file.size, file.url), file.duration or 0, source)
+        for file, source in files
+        if (is_voice := file.duration is not None and file.waveform is not None) or extras.is_picture(file.content_type)
+    )
 
 
 def _with_names(text: str, message: discord.Message) -> str:

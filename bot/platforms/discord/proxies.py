@@ -39,7 +39,7 @@ class Proxies:
     async def posted(self, post: Incoming, raw: discord.Message, *, may_wait: bool) -> Incoming | None:
         """As its writer's, if they were seen to type it. None if it is passed over, or `deleted` has given it out."""
         post, is_known = as_proxied(post), raw.application_id in PROXY_PROGRAMS
-        if not post.text or post.command:
+        if not (post.text or post.media) or post.command:
             return None
         likely = self._holding(post)
         for original in likely:
@@ -92,6 +92,8 @@ def _tags(original: Incoming, post: Incoming) -> list[str] | None:
     typed, words = " ".join(original.text.split()), " ".join(post.text.split())
     if words == BARE_MENTION and original.addressed and words not in typed:  # then it was a tag and a mention
         return [typed] if len(typed.split()) <= TAG_WORDS else None
+    if not words:  # a tag and a picture
+        return [typed] if original.media and len(typed.split()) <= TAG_WORDS else None
     before, found, after = typed.partition(words)
     return [tag.strip() for tag in (before, after) if tag.strip()] if found else None
 

@@ -34,11 +34,13 @@ from bot.platforms.telegram.entities import with_entities
 from bot.platforms.telegram.http import Requests
 from bot.platforms.telegram.polling import BATCH_UPDATES, fetch_updates, is_talk, parse_update
 from bot.platforms.telegram.updates import key_of, moved, translate
+from engine.senses.voice import Sound
 
 log = logging.getLogger(__name__)
 
 ADMINS_WAIT_SECONDS = 5
 NOT_ADMIN_SECONDS = 30  # so long may a new admin have to wait for their rights
+ALBUM_SECONDS = 60
 BUTTONS_PER_ROW = 3
 CAPTION_LENGTH = 1024
 # A chat takes about one message a second and a group twenty a minute, edits included.
@@ -62,6 +64,7 @@ class Telegram:
         warnings.filterwarnings("ignore", "Please use 'Bot.getUpdates'")  # polling.py says why not
         self._desk: Desk | None = None
         self._admins: TTLCache[int, set[int]] = TTLCache(10_000, NOT_ADMIN_SECONDS)
+        self._albums: TTLCache[tuple[str, str], bool] = TTLCache(10_000, ALBUM_SECONDS)
 
     async def run(self, desk: Desk, seat: int = 0) -> None:
         self._desk = desk
@@ -107,6 +110,13 @@ class Telegram:
             if not await self._replace_preview(message):
                 handle = str((await self._post(message)).message_id) if message.text else ""
         return Delivery(key_of(self._bot_id, _address(message.place)[0], int(handle)), handle) if handle else Delivery()
+
+    async def send_voice(self, message: Outgoing, sound: Sound) -> Delivery:
+        chat, thread = _address(message.place)
+        file, length = tg.InputFile(sound.ogg, "voice.ogg"), timedelta(seconds=round(sound.seconds))
+        async with self._translating_errors(message.place):
+            sent = await self._bot.send_voice(chat, file, length, message_thread_id=thread, disable_notification=True)
+        return Delivery(key_of(self._bot_id, chat, sent.message_id), str(sent.message_id))
 
     def previews_in(self, place: Place) -> PreviewManner:
         return IN_PRIVATE if place.private else IN_A_GROUP
@@ -237,6 +247,8 @@ class Telegram:
             raise ValueError from error
         if message and not message.pressed:
             message = replace(message, sent_at=max(self.clock.local(message.sent_at), self._emptied_at))
+        if message and message.album:
+            message = self._with_its_album(message)
         if move:
             await desk.move_chat(*move)
         if update.callback_query:
@@ -246,6 +258,12 @@ class Telegram:
             await desk.edited(message)
         elif message:
             await desk.accept(await self._with_rights(message) if desk.menu.look_up(message)[0] else message)
+
+    def _with_its_album(self, message: Incoming) -> Incoming:
+        """Only an album's first message has its caption, and so its mention."""
+        key = message.place.chat, message.album
+        self._albums[key] = self._albums.get(key, False) or message.addressed
+        return replace(message, addressed=self._albums[key])
 
     async def _with_rights(self, message: Incoming) -> Incoming:
         """Every chat waits for this request, so a flood of commands must not make one each.

@@ -10,6 +10,7 @@ from telegram.request import BaseRequest, RequestData
 from yarl import URL
 
 from bot.platforms.clock import PlatformClock
+from bot.platforms.downloads import body_of
 
 CONNECT_SECONDS = 10
 READ_SECONDS = 30  # a send that times out may still arrive, and would then be repeated
@@ -57,6 +58,6 @@ class Requests(BaseRequest):
                 method, url, data=form, timeout=timeout, allow_redirects=False
             ) as response:
                 self._clock.hear(response.headers.get("Date"))
-                return response.status, await response.read()
+                return response.status, await body_of(response)
         except (aiohttp.ClientError, TimeoutError) as error:
             raise NetworkError(type(error).__name__) from None  # its text can hold the address, and so the token

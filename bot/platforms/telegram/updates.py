@@ -4,8 +4,9 @@ import re
 
 import telegram as tg
 
-from bot.messages import Attachment, Incoming, Place, Quote
+from bot.messages import Attachment, Incoming, Media, Place, Quote
 from bot.platforms import extras
+from engine.senses.formats import PICTURE_SIDE
 
 
 def translate(update: tg.Update, me: tg.User) -> Incoming | None:
@@ -32,15 +33,13 @@ def translate(update: tg.Update, me: tg.User) -> Incoming | None:
         text = extras.forward(text, source)
     if message.sticker and addressed:
         text = extras.sticker(message.sticker.emoji or "")
-    elif message.photo and (text or mentioned):
-        text = extras.with_picture(text)
-    document = message.document
+    document, media = message.document, _media(message, source)
     return Incoming(
         key=key_of(me.id, message.chat_id, message.message_id),
         place=_place(message),
         sender=f"telegram:{author.id}",
         sender_name=_name(author),
-        text=text or (extras.BARE_MENTION if mentioned else ""),
+        text=text or (extras.BARE_MENTION if mentioned and not media else ""),
         message_id=str(message.message_id),
         addressed=addressed,
         mentioned=mentioned,
@@ -50,6 +49,8 @@ def translate(update: tg.Update, me: tg.User) -> Incoming | None:
         attachment=Attachment(document.file_name or "file", document.file_size or 0, document.file_id)
         if document
         else None,
+        media=media,
+        album=message.media_group_id or "",
         sent_at=message.date.timestamp(),
     )
 
@@ -64,6 +65,17 @@ def moved(update: tg.Update) -> tuple[str, str] | None:
         return None
     old, new = message.migrate_from_chat_id or message.chat_id, message.migrate_to_chat_id or message.chat_id
     return f"telegram:{old}", f"telegram:{new}"
+
+
+def _media(message: tg.Message, source: str | None) -> tuple[Media, ...]:
+    """Of a photo's sizes, the smallest that is as large as it will be shown."""
+    sizes = sorted(message.photo, key=lambda size: size.width)
+    photo = next((one for one in sizes if max(one.width, one.height) >= PICTURE_SIDE), sizes[-1] if sizes else None)
+    original = message.document if message.document and extras.is_picture(message.document.mime_type) else None
+    if not (file := message.voice or photo or original):
+        return ()
+    length = message.voice.to_dict()["duration"] if message.voice else 0
+    return (Media(bool(message.voice), Attachment("", file.file_size or 0, file.file_id), length, source),)
 
 
 def _place(message: tg.MaybeInaccessibleMessage) -> Place:

@@ -35,7 +35,8 @@ async def import_(visit: Visit) -> web.Response:
 
 @routes.post("/characters/{name}/default")
 async def make_default(visit: Visit) -> web.Response:
-    version = await visit.write(choosing.swap, visit["name"], DEFAULT_SCOPE)
+    choice = await visit.services.db.read(lambda store: store.chats.choice([DEFAULT_SCOPE]))
+    version = await visit.write(choosing.swap, visit["name"], DEFAULT_SCOPE, locked=bool(choice and choice.locked))
     visit.warm()
     return done(f"{version.name} now speaks in every chat that has made no choice.")
 

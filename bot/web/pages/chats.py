@@ -80,6 +80,8 @@ async def set_manner(visit: Visit) -> web.Response:
             manners.choose(store, actor, place, name, visit[name], visit.settings)
         if "timezone" in visit.form:
             manners.set_timezone(store, actor, place, visit["timezone"].strip())
+        if "speaks" in visit.form:
+            manners.set_speaking(store, actor, place, visit["speaks"] == "true")
         if "role_play" in visit.form:
             manners.set_role_play(store, actor, place, visit["role_play"] == "true")
 
@@ -97,7 +99,7 @@ async def strike(visit: Visit) -> web.Response:
     return done("That is struck.")
 
 
-@routes.post("/people/{deed:block|allow|erase}")
+@routes.post("/people/{deed:block|unblock|allow|erase}")
 async def person(visit: Visit) -> web.Response:
     user, deed = people.person(visit["user"]), visit["deed"]
     if deed == "erase":
@@ -106,7 +108,7 @@ async def person(visit: Visit) -> web.Response:
         await visit.write(people.set_blocked, user, deed == "block", visit.services)
         if deed == "allow":
             configuring.admit(visit.services, visit.actor, user)
-    return done(f"{user} is blocked." if deed == "block" else f"{user} may talk to the bot.")
+    return done(f"{user} may talk to the bot anywhere." if deed == "allow" else f"{user} is {deed}ed.")
 
 
 async def _place(visit: Visit) -> Place:

@@ -16,7 +16,7 @@ from bot.web.work import Job
 from storage.store import Store
 
 routes = Routes()
-TEXTS = ("name", "facts", "style", "greeting", *PROSE_FIELDS, "reply_length", "lore_budget")
+TEXTS = ("name", "facts", "style", "greeting", *PROSE_FIELDS, "reply_length", "lore_budget", "voice")
 QUOTED_CHARACTERS = 600
 BLANK = Persona.model_construct(name="", facts=())
 
@@ -72,7 +72,7 @@ async def save(visit: Visit) -> web.Response:
     numbers = visit.number("based_on"), visit.number("seen")
     version = await visit.write(characters.edit, visit["slug"], values_in(visit), *numbers)
     visit.warm()
-    return done(f"Saved as version {version.number}.")
+    return done(f"Saved as version {version.number}.", set={"seen": version.number})
 
 
 @routes.post("/characters/{slug}/avatar")

@@ -27,6 +27,7 @@ SECTIONS = {
     },
     "Replies": {
         "replies.stream": ("Show each sentence as soon as it is checked", ""),
+        "media.to_servers": ("Send pictures to a model server that takes them", ""),
         "safety.filter": ("Keep slurs and explicit words out", "A chat's admins can choose otherwise."),
         "safety.self_harm_reply": ("Answer to a message about self-harm", "Left as it is, it is translated."),
     },

@@ -1,9 +1,13 @@
 """From nothing to a character that answers: the model, the platforms, and an owner there."""
 
+import asyncio
+from functools import cache
+
 from aiohttp import web
 
 from bot.actions import configuring, operating, owning
 from bot.actions.configuring import ModelServer
+from bot.config.suggesting import suggestion
 from bot.personas.library import default_of
 from bot.platforms import SERVICES
 from bot.web.visit import Routes, Visit, done
@@ -31,6 +35,7 @@ async def setup(visit: Visit) -> web.Response:
         engines=saved.engines,
         server=saved.engines.get(configuring.SERVER),
         usual_servers=USUAL_SERVERS,
+        larger=await asyncio.to_thread(_larger_model),
         tokens=list(services.config.tokens),
         findings=visit.site.findings,
         owners=await visit.read(owning.owners, services),
@@ -43,8 +48,7 @@ async def setup(visit: Visit) -> web.Response:
 async def use_engine(visit: Visit) -> web.Response:
     if await configuring.use_engine(visit.services, visit.actor, visit["engine"]):
         return done("That model is in use.")
-    await operating.restart(visit.services, visit.actor)
-    return done(restarts=True)
+    return visit.restart()
 
 
 @routes.post("/setup/models")
@@ -57,8 +61,7 @@ async def list_models(visit: Visit) -> web.Response:
 @routes.post("/setup/server")
 async def use_server(visit: Visit) -> web.Response:
     await configuring.use_server(visit.services, visit.actor, ModelServer(visit["url"], visit["key"], visit["model"]))
-    await operating.restart(visit.services, visit.actor)
-    return done(restarts=True)
+    return visit.restart()
 
 
 @routes.post(f"/setup/{PLATFORM}")
@@ -72,3 +75,8 @@ async def connect(visit: Visit) -> web.Response:
 async def disconnect(visit: Visit) -> web.Response:
     configuring.disconnect(visit.services, visit.actor, visit["platform"])
     return done("The token is removed. The bot stays there until it restarts.")
+
+
+@cache
+def _larger_model() -> str:
+    return suggestion(then="choose it here").replace("`", "")

@@ -57,8 +57,7 @@ async def dismiss(visit: Visit) -> web.Response:
 
 @routes.post("/restart")
 async def restart(visit: Visit) -> web.Response:
-    await operating.restart(visit.services, visit.actor)
-    return done(restarts=True)
+    return visit.restart()
 
 
 @routes.post("/sign-out")

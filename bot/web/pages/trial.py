@@ -43,11 +43,13 @@ async def reply(visit: Visit) -> web.StreamResponse:
     except ValidationError:
         raise UserError("This chat cannot be read. Start it again.") from None
 
+    picture = visit.file()[1] if visit.files else b""
+
     async def answer() -> None:
         last: dict[str, Any] = {"error": "That went wrong. The cause is in the bot's log."}
         try:
             async with asyncio.timeout(TURN_TIMEOUT_SECONDS if visit.services.health.ready else None):
-                tried = await trying.reply(visit.services, visit.actor, persona, trial, visit["message"], show)
+                tried = await trying.reply(visit.services, visit.actor, persona, trial, visit["message"], picture, show)
             last = _shown(tried) | {"greeting": persona.greet(visit.actor.name)}
         except (UserError, EngineError, TimeoutError) as error:
             last = {"error": str(error) or "The model gave no reply in time."}
@@ -75,11 +77,11 @@ def _persona(store: Store, visit: Visit) -> Persona:
 
 
 def _shown(tried: trying.Tried) -> dict[str, Any]:
-    trace = tried.trace or {}
+    trace, seen = tried.trace or {}, [f"Seen in the picture: {tried.seen}"] * bool(tried.seen)
     return {
         "text": without_escapes(tried.text),
         "trial": _TRIAL.dump_json(tried.trial).decode(),
-        "notes": explained(trace) if trace else ["This was answered out of character."],
+        "notes": [*seen, *explained(trace)] if trace else ["This was answered out of character."],
         "stopped": trace["first_draft"] if trace.get("outcome") == "repaired" else "",
         "seconds": round(tried.seconds, 1),
     }

@@ -1,6 +1,6 @@
 // Sends forms in the background, and shows each fault beside its field.
 
-import { awaitRestart, element, isChanged, isEdited, post, refresh, toast } from "./page.js";
+import { awaitRestart, element, isChanged, isEdited, post, refresh, saving, toast } from "./page.js";
 
 const UNREACHABLE = "The bot cannot be reached. Nothing that you typed is lost, so try again when it is back.";
 let faults = 0;
@@ -17,10 +17,9 @@ function clearFaults(form) {
   form.querySelectorAll("[aria-invalid]").forEach((one) => one.removeAttribute("aria-invalid"));
 }
 
-function showFaults(form, { error, fields = {}, set = {} }) {
+function showFaults(form, { error, fields = {} }) {
   const named = (name) => [...form.elements].find((one) => one.name === name && one.closest(".field"));
   const note = (text) => Object.assign(element("p", "error", text), { id: `fault-${++faults}`, role: "alert" });
-  for (const [name, value] of Object.entries(set)) form.elements[name].value = value;
   const placed = Object.keys(fields).filter(named);
   for (const name of placed) {
     const control = named(name), said = note(fields[name]);
@@ -45,6 +44,7 @@ function offer(form, name, values) {
 
 async function send(form, url, body) {
   form.setAttribute("aria-busy", "true");
+  const noteSaved = saving(form);
   let answer;
   try {
     answer = await (await post(url, body)).json();
@@ -53,16 +53,16 @@ async function send(form, url, body) {
   }
   if (answer.restarts) await awaitRestart();
   form.removeAttribute("aria-busy");
+  if (!(answer.error || answer.stay)) noteSaved();
+  for (const [name, value] of Object.entries(answer.set ?? {})) form.elements[name].value = value;
   if (answer.error) return showFaults(form, answer);
   for (const [name, values] of Object.entries(answer.offers ?? {})) offer(form, name, values);
   if (answer.stay) return form.append(Object.assign(element("p", "told", answer.said), { role: "status" }));
-  form.dataset.saved = "yes";
   if (answer.go) {
     sessionStorage.setItem("said", answer.said);
     return location.assign(answer.go);
   }
   await refresh();
-  delete form.dataset.saved;
   if (answer.said) toast(answer.said);
 }
 

@@ -1,6 +1,6 @@
 // Keeps the page up to date without reloading it, so that nothing that was typed is lost.
 
-const POLL_MS = 1200, TOAST_MS = 6000;
+const POLL_MS = 1200, TOAST_MS = 6000, RESTART_MS = 120_000;
 const meta = (page, name) => page.querySelector(`meta[name=${name}]`)?.content;
 let pollTimer, toastTimer, asked = 0;
 
@@ -22,7 +22,7 @@ export function isChanged(control) {
   return ["INPUT", "TEXTAREA"].includes(control.tagName) && control.value !== control.defaultValue;
 }
 
-export const isEdited = (form) => !form.dataset.saved && [...form.elements].some(isChanged);
+export const isEdited = (form) => [...form.elements].some(isChanged);
 
 async function fetchPage() {
   const response = await fetch(location.href);
@@ -32,21 +32,38 @@ async function fetchPage() {
 // What the server sent for each part. One that has not changed since is left alone, with its open folds and its errors.
 const sent = new Map([...document.querySelectorAll("[data-part]")].map((part) => [part.id, part.outerHTML]));
 
+// Returns what to call once the form is saved as it stands now. What is typed meanwhile then still counts as an edit.
+export function saving(form) {
+  const states = [...form.elements].map((one) => [one, one.value, one.checked]);
+  return () => {
+    for (const [one, value, checked] of states) {
+      if (one.type === "checkbox") one.defaultChecked = checked;
+      else if (one.tagName === "SELECT") [...one.options].forEach((option) => (option.defaultSelected = option.value === value));
+      else if (one.type !== "file") one.defaultValue = value;
+    }
+    sent.delete(form.closest("[data-part]")?.id);
+  };
+}
+
 function replace(part, fresh) {
-  const forms = [part, ...part.querySelectorAll("form")].filter((one) => one.tagName === "FORM");
-  const isSame = sent.get(part.id) === fresh.outerHTML && !forms.some((form) => form.dataset.saved);
-  if (isSame || forms.some((form) => isEdited(form) || form.hasAttribute("aria-busy"))) return;
+  const isInUse = (form) => isEdited(form) || form.hasAttribute("aria-busy");
+  if (sent.get(part.id) === fresh.outerHTML || (part.tagName === "FORM" && isInUse(part))) return;
   sent.set(part.id, fresh.outerHTML);
   const controls = (root) => [...root.querySelectorAll("a, button, input, select, textarea, summary")];
-  const focused = controls(part).indexOf(document.activeElement), folds = [...part.querySelectorAll("details")];
-  const freshFolds = fresh.querySelectorAll("details");
+  const active = document.activeElement, focused = controls(part).indexOf(active);
+  const [folds, freshFolds] = [part, fresh].map((root) => root.querySelectorAll("details"));
   if (freshFolds.length === folds.length) folds.forEach((fold, place) => (freshFolds[place].open ||= fold.open));
+  for (const form of [...part.querySelectorAll("form:not(.inline)")].filter(isInUse)) {
+    [...fresh.querySelectorAll("form")].find((one) => one.getAttribute("action") === form.getAttribute("action"))?.replaceWith(form);
+    form.closest("details")?.setAttribute("open", "");
+  }
   part.replaceWith(fresh);
-  if (focused >= 0) (controls(fresh)[focused] ?? controls(fresh).at(-1))?.focus({ preventScroll: true });
+  if (focused >= 0) (active.isConnected ? active : controls(fresh)[focused] ?? controls(fresh).at(-1))?.focus({ preventScroll: true });
 }
 
 export async function refresh() {
   const number = ++asked;
+  clearTimeout(pollTimer);
   try {
     const page = await fetchPage();
     if (number !== asked) return;
@@ -69,7 +86,8 @@ export async function awaitRestart() {
   toast("The bot is restarting…", true);
   const before = meta(document, "started");
   let started;
-  while (!started || started === before) {
+  for (let waited = 0; !started || started === before; waited += POLL_MS) {
+    if (waited > RESTART_MS) toast("The bot has not come back yet. Its log will say why.", true);
     await new Promise((resolve) => setTimeout(resolve, POLL_MS));
     started = await fetchPage().then((page) => meta(page, "started"), () => before);
   }

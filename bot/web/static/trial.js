@@ -48,12 +48,16 @@ for (const panel of document.querySelectorAll("[data-trial]")) {
 
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
-    const message = form.elements.message.value;
-    if (!message.trim() || form.hasAttribute("aria-busy")) return;
+    const message = form.elements.message.value, [picture] = form.elements.picture.files;
+    if (!(message.trim() || picture) || form.hasAttribute("aria-busy")) return;
     const body = new FormData(document.getElementById(panel.dataset.edits) ?? undefined);
     for (const [name, value] of Object.entries({ slug: panel.dataset.slug, trial, message })) body.append(name, value);
     const asked = element("p", "said"), turn = element("div", "turn"), bubble = element("p", "said theirs", "…");
     write(asked, message);
+    if (picture) {
+      body.append("picture", picture);
+      asked.prepend(Object.assign(new Image(), { src: URL.createObjectURL(picture), alt: picture.name }));
+    }
     turn.append(bubble);
     log.append(asked, turn);
     log.scrollTop = log.scrollHeight;

@@ -49,11 +49,12 @@ OPENROUTER = Dialect("OpenRouter", ({"reasoning": {"effort": "none"}},), ("top_p
 OPENAI, GEMINI, GROQ = (Dialect(name, _LEAST_EFFORT) for name in ("OpenAI", "Gemini", "Groq"))
 DEEPSEEK = Dialect("DeepSeek", ({"thinking": {"type": "disabled"}},))
 ANTHROPIC = Dialect("Anthropic", samplers=())  # it takes a temperature or top-p, and not both
+KOBOLD = Dialect("KoboldCpp", (), ("min_p", "dry_multiplier"), _kobold_window, "/api/extra/tokencount")
 BY_OWNER = {
     "llamacpp": Dialect(
         "llama.cpp", _IN_THE_TEMPLATE, ("min_p", "dry_multiplier", "dry_penalty_last_n"), _llama_window
     ),
-    "koboldcpp": Dialect("KoboldCpp", (), ("min_p", "dry_multiplier"), _kobold_window, "/api/extra/tokencount"),
+    "koboldcpp": KOBOLD,
     "vllm": Dialect("vLLM", _IN_THE_TEMPLATE, ("min_p",)),
     "organization_owner": Dialect("LM Studio", _LEAST_EFFORT[:1], window=_studio_window),
 }

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -12,12 +12,13 @@ import openai
 from engine.errors import ServerError
 from engine.prompt.rough_text import RoughText
 from engine.settings import EngineSettings
-from engine.writers.openai.dialects import OLLAMA, PLAIN, dialect_of
+from engine.writers.openai.dialects import KOBOLD, OLLAMA, PLAIN, dialect_of
 from engine.writers.openai.faults import fault_of, is_about_its_fields, said_by
 from engine.writers.protocol import Meter
 
 LOOK_SECONDS = 5  # to connect, and for any route but the model's
 LISTED_MODELS = 8
+PICTURE_TOKENS = 1100  # about what one takes, where the server does not say
 WINDOW_KEYS = ("max_model_len", "context_length", "context_window", "max_context_length")
 _WITH_USAGE = {"stream_options": {"include_usage": True}}
 
@@ -68,18 +69,25 @@ class Server:
         self._window = await self.dialect.window(self._get, self.model) or self._window
         return self._window
 
+    async def may_see(self) -> bool:
+        """Ollama and KoboldCpp would drop a picture without a word, so they are asked. Others refuse one."""
+        if self.dialect is OLLAMA:
+            shown = await self._ask(f"{self._root}/api/show", {"model": self.model})
+            return "vision" in shown.get("capabilities", ["vision"])
+        return self.dialect is not KOBOLD or bool((await self._get("/api/extra/version")).get("vision"))
+
     async def exact_tokens(self, text: str) -> int:
         """0 where the server need not be asked."""
         route = self.dialect.counts_at
         return int((await self._ask(self._root + route, {"prompt": text})).get("value", 0)) if route else 0
 
     async def stream(
-        self, messages: Messages, fields: dict[str, Any], meter: Meter, *, is_trial: bool
+        self, messages: Messages, pictures: Sequence[str], fields: dict[str, Any], meter: Meter, *, is_trial: bool
     ) -> AsyncGenerator[Piece, None]:
         """A server counts tokens only at the end of an answer, if at all. Otherwise they are estimated."""
         chat, written, usage = " ".join(message["content"] for message in messages), list[str](), None
         with self._explained(chat, in_a_chat=not is_trial):
-            async with await self._start(messages, _WITH_USAGE | fields, is_trial) as chunks:
+            async with await self._start(messages, pictures, _WITH_USAGE | fields, is_trial) as chunks:
                 try:
                     # The client's own limit would never pass on a server that sends keep-alive comments.
                     while chunk := await asyncio.wait_for(anext(chunks, None), self._settings.timeout_seconds):
@@ -94,9 +102,10 @@ class Server:
                         yield Piece("", True, "", False)
                 finally:
                     seen = _told(usage, "completion_tokens") or RoughText().count("".join(written))
-                    meter(_told(usage, "prompt_tokens") or RoughText().count(chat), seen + _unseen(usage))
+                    read = RoughText().count(chat) + PICTURE_TOKENS * len(pictures)
+                    meter(_told(usage, "prompt_tokens") or read, seen + _unseen(usage))
 
-    async def _start(self, messages: Messages, fields: dict[str, Any], is_trial: bool) -> Any:
+    async def _start(self, messages: Messages, pictures: Sequence[str], fields: dict[str, Any], is_trial: bool) -> Any:
         """Servers differ in what they take. Only what the trial finds out is kept, since no user has a say in it."""
         if not self.model:
             raise ServerError(f"Set `model` for this engine. {self._listed}")
@@ -104,7 +113,7 @@ class Server:
         while True:
             body = {key: value for key, value in fields.items() if key not in refused} | (ways[0] if ways else {})
             body |= {"max_completion_tokens": fields["max_tokens"]} if "max_tokens" in refused else {}
-            sent: Any = _without_system(messages) if "system" in refused else messages
+            sent = _with_pictures(_without_system(messages) if "system" in refused else messages, pictures)
             try:
                 chunks = await self._client.chat.completions.create(
                     model=self.model, messages=sent, stream=True, extra_body=body
@@ -160,7 +169,7 @@ class Server:
         try:
             yield
         except (openai.APIError, TimeoutError, ValueError) as error:  # the last is for what is not JSON
-            private = f"{self._key} {chat}"
+            private = f"{self._key} {chat} data:image/jpeg;base64,/9j/"
             fault = fault_of(error, self.address, private, in_a_chat=in_a_chat, missing=self._advice_if_missing)
             fault.args = (str(fault).replace(self._key, "[hidden]"),) if self._key else fault.args
             raise fault from None
@@ -195,6 +204,12 @@ def _refusable(said: str, fields: dict[str, Any]) -> set[str]:
 def _without_system(messages: Messages) -> Messages:
     system, first, *rest = messages
     return [{**first, "content": f"{system['content']}\n\n{first['content']}"}, *rest]
+
+
+def _with_pictures(messages: Messages, pictures: Sequence[str]) -> Any:
+    *earlier, last = messages
+    parts = [{"type": "image_url", "image_url": {"url": f"data:image/jpeg;base64,{one}"}} for one in pictures]
+    return [*earlier, {**last, "content": [*parts, {"type": "text", "text": last["content"]}]}] if parts else messages
 
 
 def _text_of(content: Any) -> str:

@@ -165,3 +165,9 @@ async def test_discords_options_are_never_read_out_of_each_other(bot):
     options = [{"name": "text", "type": 3, "value": "My dog follows me everywhere"}]
     await bot.after(bot.fake._interact, ALICE, None, 2, {"id": "1", "name": "remember", "type": 1, "options": options})
     assert "You pinned: My dog follows me everywhere" in await bot.ask(ALICE, "/memory")
+
+
+async def test_a_form_is_never_saved_over_a_character_with_a_like_name(bot):
+    await bot.send(OWNER, "/character new\nName: Odile 1\nI am another.")
+    form = (await bot.send(OWNER, "/character edit odile"))[-1].text
+    assert "as odile, version 2" in await bot.ask(OWNER, form.replace("cannot swim", "dive"))

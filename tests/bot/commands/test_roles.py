@@ -6,7 +6,7 @@ from tests.bot.conftest import ADMIN, ALICE, BOB, OWNER, on_both
 ANYONE = ["start", "help", "whoami", "privacy", "personas", "persona", "retry", "undo", "why", "memory", "export"]
 ANYONE += ["forget", "claim wrong", "continue", "iam", "cast list", "remember tea", "timezone"]
 ADMINS = ["persona juno", "reset", "mode addressed", "report", "review", "block", "note", "follow", "roleplay on"]
-ADMINS += ["usage"]
+ADMINS += ["usage", "voice off"]
 ADMINS += ["cast add juno", "cast remove juno", "cast clear", "length short", "filter off", "guard watch"]
 OWNERS = [
     "swap odile",

@@ -1,7 +1,6 @@
-"""Forwards, quotes, stickers, pictures and roles."""
+"""Forwards, quotes, stickers and roles."""
 
 from bot.chat import sessions
-from bot.platforms.extras import PICTURE
 from tests.bot.conftest import ALICE, BOB, on_discord
 from tests.fakes.discord import ADMIN_ROLE, BOT, GUILD, STAMP
 from tests.fakes.server import until
@@ -9,8 +8,6 @@ from tests.fakes.server import until
 PETRA = {"type": "user", "date": 1, "sender_user": {"id": 77, "is_bot": False, "first_name": "Petra"}}
 STICKER = {"file_id": "s", "file_unique_id": "s", "type": "regular", "width": 1, "height": 1}
 STICKER |= {"is_animated": False, "is_video": False}
-PHOTO = [{"file_id": "p", "file_unique_id": "p", "width": 1, "height": 1}]
-IMAGE = {"id": "1", "filename": "a.jpg", "size": 1, "url": "", "proxy_url": "", "content_type": "image/jpeg"}
 
 
 def replying_to(bot, text):
@@ -55,17 +52,8 @@ async def test_a_sticker_is_answered_where_it_is_meant_for_the_bot(bot):
     assert await bot.send(ALICE, "", bot.group, mention=False, sticker=laughing, reply_to=first)
 
 
-async def test_the_character_is_told_of_a_photo(bot):
-    await bot.send(ALICE, "", bot.group, mention=False, photo=PHOTO, caption="@staytrue_bot")
-    await bot.send(ALICE, "", bot.group, mention=False, photo=PHOTO, caption="@staytrue_bot my hat")
-    assert bot.heard()[::2] == [PICTURE, f"my hat {PICTURE}"]
-    assert await bot.ask(ALICE, "", photo=PHOTO) == sessions.TEXT_ONLY
-
-
 @on_discord
-async def test_discords_pictures_stickers_and_forwards_reach_the_character(bot):
-    await bot.send(ALICE, "", bot.group, attachments=[IMAGE])
-    assert bot.heard() == [PICTURE]
+async def test_discords_stickers_and_forwards_reach_the_character(bot):
     await bot.send(ALICE, "", sticker_items=[{"id": "5", "name": "wave", "format_type": 1}])
     snapshot = {"type": 0, "content": "The bus is late.", "embeds": [], "attachments": [], "timestamp": STAMP}
     source = {"type": 1, "message_id": "5", "channel_id": "6"}

@@ -62,10 +62,10 @@ async def test_a_topic_is_its_own_conversation_but_a_reply_chain_is_not(bot):
     assert bot.heard() == ["Two."]
 
 
-async def test_a_voice_message_gets_a_short_answer_in_private_only(bot):
-    voice = {"file_id": "v", "file_unique_id": "v", "duration": 1}
-    assert await bot.ask(ALICE, "", voice=voice) == sessions.TEXT_ONLY
-    assert await bot.ask(ALICE, "", bot.group, mention=False, voice=voice) == ""
+async def test_a_song_gets_a_short_answer_in_private_only(bot):
+    song = {"file_id": "v", "file_unique_id": "v", "duration": 1}
+    assert await bot.ask(ALICE, "", audio=song) == sessions.TEXT_ONLY
+    assert await bot.ask(ALICE, "", bot.group, mention=False, audio=song) == ""
 
 
 async def test_model_text_pings_nobody(bot):

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from playwright.async_api import expect
 
+from tests.bot.chat.test_media import PHOTO
 from tests.bot.conftest import ALICE, OWNER
 from tests.bot.web.conftest import free_port
 from tests.bot.web.test_pages import persona
@@ -145,6 +146,17 @@ async def test_an_error_loses_nothing_and_an_unsaved_edit_is_tried_by_keyboard(s
     await press(page, "Save")
     await expect(page.get_by_role("heading", name="Marina")).to_be_visible()
     assert (await persona(site)).facts == ("I am a mermaid.",)
+
+
+async def test_the_trial_chat_takes_a_picture(site, page):
+    await page.goto(await site.link())
+    await go(page, "Try it")
+    await page.get_by_label("Add a picture").set_input_files(
+        {"name": "a.jpg", "mimeType": "image/jpeg", "buffer": PHOTO}
+    )
+    await press(page, "Send")
+    await expect(page.locator(".why")).to_contain_text("Seen in the picture")
+    assert "which you can see" in site.bot.heard()[0]
 
 
 async def test_saving_one_section_keeps_what_is_typed_in_another(site, page):

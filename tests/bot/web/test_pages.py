@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from bot.actions.configuring import SERVER_KEY
+from bot.actions.configuring import key_variable
 from bot.config.reference import commented_config
 from bot.config.settings import load_config
 from bot.personas import library
@@ -166,8 +166,8 @@ async def test_a_setting_keeps_the_files_comments_and_says_when_it_holds(site, p
 
 
 async def test_a_server_is_saved_once_it_replies_and_its_key_goes_to_no_other(site, monkeypatch):
-    monkeypatch.setenv(SERVER_KEY, "")
     async with FakeModelServer(key="sk-right") as server, FakeModelServer() as other:
+        monkeypatch.setenv(key_variable(server.url), "")
         form = {"url": server.url, "key": "sk-wrong", "model": MODEL}
         assert (await site.post("/setup/models", form))["offers"] == {"model": [MODEL]}
         assert "sk-wrong" not in json.dumps(await site.post("/setup/server", form, 400))
@@ -203,3 +203,15 @@ async def test_every_page_reads_either_database(url, site):
         "/review": "2 new",
     }.items():
         assert shown in await site.get(path), path
+
+
+async def test_a_restart_is_refused_while_the_settings_would_not_load(site):
+    Path("config.toml").write_text("[limits]\nmessages_per_minit = 5\n")
+    assert "messages_per_minute" in (await site.post("/restart", status=400))["error"]
+    assert not site.bot.services.signals.restart.is_set()
+
+
+async def test_unblocking_lets_nobody_into_a_private_bot(site):
+    await site.post("/settings", {"access.chats": "telegram:-100"})
+    await site.post("/people/unblock", {"user": "telegram:3"})
+    assert "private" in await site.bot.ask(ALICE, "Hi.")

@@ -9,7 +9,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from transformers import LlamaConfig
 
-from bot.cli import suggesting
+from bot.config import suggesting
 from engine.api import Turn
 from engine.errors import EngineError
 from engine.loading import capacity, devices

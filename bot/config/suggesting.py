@@ -11,14 +11,14 @@ MODELS = {23: "gemma4:31b", 19: "gemma4:26b", 10: "gemma4:12b"}
 MAC_SHARE = 2 / 3  # of its memory, which the GPU may use
 
 
-def suggestion() -> str:
+def suggestion(then: str = "`staytrue init --look`") -> str:
     """Empty without a large GPU, since a larger model on a CPU keeps people waiting."""
     gigabytes = _gpu_bytes() / 1e9
     if not (model := next((name for needed, name in MODELS.items() if gigabytes >= needed), "")):
         return ""
     return (
         f"This machine's GPU has about {gigabytes:.0f} GB, which should hold a much larger model than the default. "
-        f"To try one, install Ollama, run `ollama pull {model}`, then `staytrue init --look`. "
+        f"To try one, install Ollama, run `ollama pull {model}`, then {then}. "
         "We have not run that model ourselves."
     )
 

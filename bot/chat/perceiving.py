@@ -1,0 +1,106 @@
+"""Turns a waiting message's voice note or pictures into words. From there on it is an ordinary message.
+
+The files stay on the platform until then, so a kill loses nothing, and none is ever stored.
+"""
+
+import asyncio
+from dataclasses import dataclass, field, replace
+
+from cachetools import TTLCache
+
+from bot.chat.bursts import Burst
+from bot.chat.intake import Intake
+from bot.chat.looking import Sight, look_at
+from bot.chat.self_harm import Risk, risk_in
+from bot.errors import UserError
+from bot.messages import Incoming, Media, Outgoing
+from bot.platforms import extras
+from bot.services import Services
+from engine.errors import MediaError
+from engine.senses.formats import MAX_SECONDS
+from engine.senses.programs import MAX_FILE_BYTES, TOO_LARGE
+from storage.store import Store
+
+LOOKED_AT = 4  # of the pictures that get one reply
+PATIENCE_SECONDS = 900  # for one message, with a model to download first
+KEPT_MESSAGES, KEPT_SECONDS = 64, 600
+FAILED = {True: "Sorry, I couldn't listen to that just now. Please write it.", False: "Sorry, I couldn't look at that."}
+
+
+@dataclass(frozen=True)
+class _Perceived:
+    words: str = ""
+    notice: str = ""
+    risk: Risk = field(default_factory=Risk)
+
+
+class Perceiving:
+    def __init__(self, services: Services, intake: Intake) -> None:
+        self._services, self._intake = services, intake
+        self._pictures: TTLCache[str, tuple[str, ...]] = TTLCache(KEPT_MESSAGES, KEPT_SECONDS)  # until their reply
+
+    def take_pictures(self, burst: Burst) -> tuple[str, ...]:
+        return tuple(picture for message in burst.messages for picture in self._pictures.pop(message.key, ()))
+
+    async def perceive(self, burst: Burst) -> None:
+        """Its first message that awaits it. That counts as an attempt, in case the bot dies of it."""
+        db, chat, room = self._services.db, burst.last.place.chat, LOOKED_AT
+        for item, message in zip(burst.items, burst.messages, strict=True):
+            if message.awaits_perceiving:
+                await db.write_in([chat], lambda store, ids: store.inbox.add_attempts(ids, 1), [item.id])
+                await db.write_in([chat], self._keep, message, await self._perceived(message, max(0, room)))
+                self._services.courier.lanes.wake(chat)
+                return
+            room -= sum(not one.is_voice for one in message.media)
+
+    async def _perceived(self, message: Incoming, room: int) -> _Perceived:
+        voice = next((one for one in message.media if one.is_voice), None)
+        try:
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                return await (self._heard(message, voice) if voice else self._seen(message, room))
+        except (MediaError, UserError) as error:
+            return _Perceived(notice=str(error))
+        except Exception as error:
+            self._services.health.alert("a voice note" if voice else "a picture", error)
+            return _Perceived(notice=FAILED[bool(voice)])
+
+    async def _heard(self, message: Incoming, voice: Media) -> _Perceived:
+        words = (await self._services.senses.transcript(await self._file(message, voice))).lstrip("/")
+        risk = await risk_in(words, self._services.settings.safety)
+        return _Perceived(words if voice.source is None else extras.forward(words, voice.source), risk=risk)
+
+    async def _seen(self, message: Incoming, room: int) -> _Perceived:
+        sights, notices = list[Sight](), list[str]()
+        for picture in message.media[:room]:
+            try:
+                sights.append(await look_at(self._services, await self._file(message, picture), message.sender))
+            except (MediaError, UserError) as error:
+                notices.append(str(error))
+        self._pictures[message.key] = tuple(filter(None, (sight.picture for sight in sights)))
+        words = extras.pictures([sight.description for sight in sights], len(message.media[room:]))
+        return _Perceived(words, " ".join(dict.fromkeys(notices)))
+
+    async def _file(self, message: Incoming, media: Media) -> bytes:
+        if media.file.size > MAX_FILE_BYTES or media.seconds > MAX_SECONDS:
+            raise MediaError(TOO_LARGE["samples" if media.is_voice else "jpeg"])
+        return await self._services.platforms[message.place.platform].download(media.file)
+
+    def _keep(self, store: Store, before: Incoming, perceived: _Perceived) -> None:
+        """It may have been edited, deleted or forgotten meanwhile."""
+        item, state, payload = store.inbox.find(before.key) or (0, "", "")
+        if state != "turn":
+            return
+        message = Incoming.load(payload)
+        if perceived.notice:
+            self._services.courier.post(
+                store, Outgoing(before.place, perceived.notice, before.message_id), before.sender
+            )
+        if not (perceived.words or message.text):
+            store.inbox.settle([item], "failed")
+            return
+        words = perceived.words or (extras.UNHEARD if message.media[0].is_voice else extras.PICTURE)
+        message = replace(message, text=f"{message.text}\n{words}".strip(), perceived=True, place=before.place)
+        store.inbox.add_attempts([item], -1)
+        store.inbox.rewrite(item, message.dump())
+        if perceived.risk.helpline:
+            self._intake.help_with_spoken(store, item, message, perceived.risk)
