@@ -21,7 +21,17 @@ from storage.cipher import new_key
 from storage.tables import ChatRow, ReplyRow
 
 GROUPS, REPLIES, DAYS, TRIES = 50, 500_000, 30, 3
-PAGES = ("/", "/characters", "/characters/odile", "/try", "/review", "/reports", "/chats", "/chats/telegram:-1", "/settings")
+PAGES = (
+    "/",
+    "/characters",
+    "/characters/odile",
+    "/try",
+    "/review",
+    "/reports",
+    "/chats",
+    "/chats/telegram:-1",
+    "/settings",
+)
 
 
 async def measure(services: Services) -> None:

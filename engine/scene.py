@@ -16,7 +16,6 @@ class Scene:
     group: bool = False
     recalled: tuple[str, ...] = ()  # what the character knows of itself that bears on the message
     notes: tuple[str, ...] = ()  # what it knows of other people
-    asks_of_own_life: bool = False  # the message asks what its writer once told
     correcting: bool = False  # the message gets the first of `recalled` wrong
     lore: tuple[str, ...] = ()  # entries about its world that bear on the chat, most important first
     back_to_english: bool = False  # after turns in another language

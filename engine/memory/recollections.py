@@ -20,7 +20,9 @@ BARE_ANSWER_WORDS = 10
 QUOTED_WORDS, QUESTION_WORDS, READ_SENTENCES = 50, 20, 32
 
 
-def recollections(request: ReplyRequest, asks: Collection[Kind], embedder: SearchEmbedder, *, small: bool) -> tuple[str, ...]:
+def recollections(
+    request: ReplyRequest, asks: Collection[Kind], embedder: SearchEmbedder, *, small: bool
+) -> tuple[str, ...]:
     """Oldest first. `asks` is what the reader made of the message."""
     recent = {turn.text for turn in request.history[-RECENT_TURNS:]}
     request = replace(

@@ -56,7 +56,6 @@ class FullLayout(Layout):
     )
     CAST = "You share the scene with {others}, who will speak for themselves. You are only {name}."
     CORRECTION = "If their message really says otherwise, do not go along with it."
-    THEIR_LIFE = ""
 
     def persona(self, scene: Scene) -> str:
         if scene.instruction:
@@ -123,7 +122,6 @@ class FullLayout(Layout):
             # The worlds differ from here on, so each must read what follows.
             recalled and f'Keep to what you know of yourself: "{recalled}"',
             self.CORRECTION if scene.correcting else "",
-            self.THEIR_LIFE if scene.asks_of_own_life else "",
             self._advice(scene),
             length and f"Write {LENGTHS[length]}, unless they ask for more.",
             "Reply in English." if scene.back_to_english else "",
@@ -173,10 +171,6 @@ class SmallLayout(FullLayout):
         'call yourself "I".'
     )
     CORRECTION = "If their message says otherwise, begin by saying what is true, in your own way."
-    THEIR_LIFE = (
-        'That question is about their life, and not about yours. Answer it with "you" and "your", from what they said '
-        "earlier. If they did not say it, answer that they have never told you."
-    )
 
     def _length(self, scene: Scene) -> str:
         return scene.chats_length

@@ -41,8 +41,7 @@ def recall(heard: Heard, settings: EngineSettings, models: Models) -> Recalled:
         return Recalled(scene)
     kinds = frozenset(kind for one in heard.readings for kind in one.kinds)
     notes = recollections(request, kinds, models.search_embedder, small=settings.profile == "small")
-    is_of_own_life = "asks_of_people" in kinds and not (request.group and "of_others" in kinds)
-    scene = replace(scene, notes=notes, asks_of_own_life=is_of_own_life)
+    scene = replace(scene, notes=notes)
     if not heard.guard:
         return Recalled(scene)
     if any(is_foreign(turn.text) for turn in request.history[-3:-1]):

@@ -40,7 +40,7 @@ class Site:
             async with self.http.get(self.address + path, headers=headers) as response:
                 text = await response.text()
                 assert response.status == status, text
-            if "data-waiting" not in text or path == "/setup":
+            if " data-waiting" not in text or path == "/setup":
                 return text
 
     async def post(self, path, data=None, status=200, file=None, **headers):
