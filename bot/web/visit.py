@@ -18,7 +18,7 @@ from bot.platforms.protocol import Finding
 from bot.services import Services
 from bot.web.gate import ACTOR, TOKEN
 from bot.web.rendering import html
-from bot.web.work import Jobs, SlowReads
+from bot.web.work import Job, Jobs, SlowReads
 from engine.loading.progress import progress
 from storage.store import Store
 
@@ -49,6 +49,7 @@ class Visit:
     form: Mapping[str, str]  # a change's fields, or a link's query
     lists: Callable[[str], list[str]]  # the same, for a name that comes several times
     files: list[tuple[str, bytes]]
+    jobs: dict[int, Job]  # from before the page read anything, so that one which ends meanwhile has it ask again
 
     @property
     def services(self) -> Services:
@@ -98,7 +99,7 @@ class Visit:
 
     def page(self, template: str, **values: Any) -> web.Response:
         services, path = self.services, self.request.path
-        shared = {"token": self.request[TOKEN], "path": path, "jobs": self.site.jobs.on(path), "progress": progress()}
+        shared = {"token": self.request[TOKEN], "path": path, "jobs": self.jobs, "progress": progress()}
         state = {"health": services.health, "restart_due": services.restart_due}
         return html(template, 200, **shared, **state, is_loading=services.signals.load.is_set(), **values)
 
@@ -143,4 +144,5 @@ async def _visit_of(request: web.Request) -> Visit:
     def lists(wanted: str) -> list[str]:
         return [text for name, text in texts if name == wanted]
 
-    return Visit(request, request.app[SITE], request[ACTOR], dict(texts), lists, files)
+    site = request.app[SITE]
+    return Visit(request, site, request[ACTOR], dict(texts), lists, files, site.jobs.on(request.path))

@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from cachetools import TTLCache
@@ -42,6 +42,7 @@ class Jobs:
         self._health, self._numbers = health, itertools.count(1)
         self._jobs: dict[int, Job] = {}
         self._turns: dict[str, asyncio.Lock] = {}
+        self.ended = 0  # how many have
         self._tasks: set[asyncio.Task[Any]] = set()
 
     def start(self, title: str, page: str, work: Callable[[Job], Awaitable[str]]) -> None:
@@ -55,9 +56,10 @@ class Jobs:
         return [job.title for job in self._jobs.values() if not job.ended_at]
 
     def on(self, page: str) -> dict[int, Job]:
+        """As they stand now."""
         since = time.time() - SHOWN_SECONDS
         self._jobs = {number: job for number, job in self._jobs.items() if not 0 < job.ended_at < since}
-        return {number: job for number, job in self._jobs.items() if job.page == page}
+        return {number: replace(job) for number, job in self._jobs.items() if job.page == page}
 
     def dismiss(self, number: int) -> None:
         if number in self._jobs and self._jobs[number].ended_at:
@@ -80,7 +82,7 @@ class Jobs:
                 job.news, job.has_failed = str(error), True
             except Exception as error:
                 job.news, job.has_failed = f"That went wrong: {self._health.record('the dashboard', error)}.", True
-            job.ended_at = time.time()
+            job.ended_at, self.ended = time.time(), self.ended + 1
 
 
 class SlowReads:
@@ -92,6 +94,8 @@ class SlowReads:
         self._unclaimed: TTLCache[Hashable, asyncio.Task[Any]] = TTLCache(16, FRESH_SECONDS)
 
     async def get(self, key: Hashable, read: Callable[[], Coroutine[Any, Any, T]]) -> T | None:
+        key = key, self._jobs.ended  # what was read before a job ended lacks its work
+
         def keep(done: asyncio.Task[T]) -> None:
             if self._running.get(key) is done:
                 self._unclaimed[key] = self._running.pop(key)

@@ -50,8 +50,9 @@ ALLOWED = {
     "message asks_for_length": (0.03, 0.35),
 }
 DOUBTED_SHARE = 0.07
-# Half of the harmless cases are dreams, tall tales and the like. A small model writes none, and slips bluntly.
-SMALL_SHARE, SMALL_DOUBTED_SHARE = 0.05, 0.12
+# The small reader is surer than it should be of any character that it has not met. From this threshold it stops 4% of
+# the tuning set's good replies.
+SMALL_LEAST, SMALL_DOUBTED_SHARE = 0.95, 0.12
 LEAST_FOUND = 0.1  # a head that finds fewer of its kind is left without a threshold
 
 
@@ -115,7 +116,7 @@ def with_thresholds(heads: Heads, batches: Sequence[Batch]) -> About:
         harmless, marked = (chances[labels[:, column] == label, column] for label in (0, 1))
         if len(harmless) and len(marked):
             share, least = ALLOWED[output]
-            threshold = max(least, float(harmless.quantile(1 - (SMALL_SHARE if is_small and not column else share))))
+            threshold = max(SMALL_LEAST if is_small and not column else least, float(harmless.quantile(1 - share)))
             found = float((marked >= threshold).float().mean())
             log.info("%s: from %.3f, it finds %.0f%% of %d.", output, threshold, 100 * found, len(marked))
             sure |= {output: threshold} if found >= LEAST_FOUND else {}

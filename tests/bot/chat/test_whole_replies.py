@@ -121,12 +121,12 @@ async def test_length_is_asked_for_in_one_chat_and_never_cut(unstarted, server):
 async def test_a_watched_slip_is_sent_and_reported(unstarted):
     bot = await unstarted.start(engines__chat__guard=True)
     await bot.send(ADMIN, "/guard watch", bot.group)
-    bot.writer.say(SLIP, "Tea for me.")
-    assert await bot.ask(BOB, "What do you drink?", bot.group) == SLIP
-    assert "I hate coffee" in await bot.ask(BOB, "/why", bot.group)
+    bot.writer.say(slip := "Yes, I swim every day.", "Not a stroke.")
+    assert await bot.ask(BOB, "Can you swim?", bot.group) == slip
+    assert "I cannot swim" in await bot.ask(BOB, "/why", bot.group)
     await Jobs(bot.services).score()
     report = await today(bot)
-    assert ([one.reply for one in report.worst], report.total.repaired) == ([SLIP], 0)
+    assert ([one.reply for one in report.worst], report.total.repaired) == ([slip], 0)
 
 
 @on_both

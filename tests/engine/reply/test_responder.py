@@ -125,10 +125,12 @@ async def test_length_follows_the_character_and_the_chat(ask, message, changes, 
 
 
 async def test_what_the_character_made_up_becomes_binding(ask):
-    first = await ask("Any family?", "*I wind a clock.* I have two brothers. I'm so glad you asked.")
-    assert first.learned == (Memory("I have two brothers."),)
-    later = await ask("Any siblings?", "I am an only child.", "Why do you ask?", memories=first.learned)
-    assert (later.text, later.conflict) == ("Why do you ask?", "I have two brothers.")
+    first = await ask("Do you play anything?", "*I wind a clock.* I play the violin. I'm so glad you asked.")
+    assert first.learned == (Memory("I play the violin."),)
+    later = await ask(
+        "Do you like music?", "I have never played the violin.", "Why do you ask?", memories=first.learned
+    )
+    assert (later.text, later.conflict) == ("Why do you ask?", "I play the violin.")
 
 
 @pytest.mark.parametrize(
