@@ -13,6 +13,7 @@ LISTED_OPTIONS = 12
 _IN_PLAIN_WORDS = {
     **dict.fromkeys(("missing", "too_short", "string_too_short"), "This cannot be empty"),
     **dict.fromkeys(("int_parsing", "int_from_float"), "Give a whole number"),
+    "float_parsing": "Give a number with a point, such as 0.5",
     "string_too_long": "Keep it to {max_length:,} characters",
     "too_long": "Keep it to {max_length:,} entries",
     "greater_than_equal": "Give {ge} or more",

@@ -103,7 +103,7 @@ def make_fact(store: Store, actor: Actor, reply: int, settings: Settings) -> Per
     """What the reply said takes the place of the fact that it broke."""
     require_owner(actor, characters.CHANGING)
     if not (claim := _claim(store, slip := _confirmed(store, actor, reply, settings))):
-        raise UserError("The reply says nothing of the character that is not a fact already.")
+        raise UserError("The reply has nothing new that could be a fact, or the description goes against it.")
     current = store.personas.latest(slip.persona_id)
     facts = [claim if full_stop(fact) == slip.fact else fact for fact in library.persona_of(current).facts]
     return _with_facts(store, current, [*facts, claim])
@@ -154,8 +154,11 @@ def _is_the_one_shown(store: Store, slip: Slip) -> bool:
 
 
 def _claim(store: Store, slip: Slip) -> str:
-    """The sentence about itself that is closest to the broken fact."""
+    """The sentence about itself that is closest to the broken fact. Empty if the character would still deny it."""
+    character = library.character_of(store.personas.latest(slip.persona_id))
+    if slip.fact and slip.fact not in character.facts and slip.fact in character.prose.description:
+        return ""
     said = (one.strip('"“” ') for one in sentences(without_actions(slip.text)))
     claims = [full_stop(one) for one in said if FIRST_PERSON.search(fold(one)) and "?" not in one]
     claim = max(claims, key=lambda one: len(key_words(one) & key_words(slip.fact or "")), default="")
-    return "" if claim in library.character_of(store.personas.latest(slip.persona_id)).facts else claim
+    return "" if claim in character.facts else claim

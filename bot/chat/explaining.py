@@ -42,7 +42,7 @@ def explained(trace: dict[str, Any]) -> list[str]:
     if trace["denied"]:
         lines.append(f"Your message seemed to go against this: {trace['denied']}")
     if trace.get("outside"):
-        lines.append("A model server wrote this reply. S1 cannot run there, since it needs every token's odds.")
+        lines.append("A model server wrote this reply, so S1 had no part in it.")
     elif trace["confidence"] is None:
         lines.append("S1 had no other world to weigh this reply against.")
     else:

@@ -9,10 +9,11 @@ from bot.actions import characters
 from bot.personas import library
 from bot.personas.files import FORMATS
 from bot.personas.model import PROSE_FIELDS, Persona, validated
-from bot.reports.clashes import clashes_in
+from bot.reports.clashes import CHECKED_FACTS, clashes_in
 from bot.web.rendering import counted
 from bot.web.visit import Routes, Visit, done, download
 from bot.web.work import Job
+from storage.repositories.personas import PersonaVersion
 from storage.store import Store
 
 routes = Routes()
@@ -70,7 +71,11 @@ async def editor(visit: Visit) -> web.Response:
 @routes.post("/characters/{slug}")
 async def save(visit: Visit) -> web.Response:
     numbers = visit.number("based_on"), visit.number("seen")
-    version = await visit.write(characters.edit, visit["slug"], values_in(visit), *numbers)
+    before = library.persona_of(await visit.services.db.read(library.find, visit["slug"]))
+    now = library.persona_of(version := await visit.write(characters.edit, visit["slug"], values_in(visit), *numbers))
+    is_changed = (now.facts, now.description) != (before.facts, before.description)
+    if is_changed and visit.services.health.ready and len(now.facts) <= CHECKED_FACTS:
+        _start_checking(visit, version)
     visit.warm()
     return done(f"Saved as version {version.number}.", set={"seen": version.number})
 
@@ -107,15 +112,7 @@ async def reread(visit: Visit) -> web.Response:
 
 @routes.post("/characters/{slug}/clashes")
 async def find_clashes(visit: Visit) -> web.Response:
-    version = await visit.services.db.read(library.find, visit["slug"])
-
-    async def work(job: Job) -> str:
-        await job.tell("Each fact is read against the others, at a second or two a fact.")
-        persona = await asyncio.to_thread(library.persona_of, version)
-        visit.site.clashes[version.id] = found = await characters.clashes(visit.services, visit.actor, persona)
-        return f"{counted(len(found), 'pair')} may clash." if found else "No clash was found."
-
-    visit.site.jobs.start(f"Checking version {version.number} for clashes", f"/characters/{version.slug}", work)
+    _start_checking(visit, await visit.services.db.read(library.find, visit["slug"]))
     return done()
 
 
@@ -128,3 +125,17 @@ async def export(visit: Visit) -> web.Response:
 @routes.post("/characters/{slug}/delete")
 async def delete(visit: Visit) -> web.Response:
     return done(f"{(await visit.write(characters.delete, visit['slug'])).name} is deleted.", go="/characters")
+
+
+def _start_checking(visit: Visit, version: PersonaVersion) -> None:
+    async def work(job: Job) -> str:
+        await job.tell("Each fact is read against the others. You can go on meanwhile.")
+        persona = await asyncio.to_thread(library.persona_of, version)
+        visit.site.clashes[version.id] = found = await characters.clashes(visit.services, visit.actor, persona)
+        job.has_failed = bool(found)
+        return f"{counted(len(found), 'pair')} may clash. See Clashes, below the form." if found else "None was found."
+
+    jobs, page = visit.site.jobs, f"/characters/{version.slug}"
+    for earlier in jobs.on(page):
+        jobs.dismiss(earlier)
+    jobs.start(f"Checking version {version.number} for clashes", page, work)

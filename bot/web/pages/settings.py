@@ -20,7 +20,7 @@ SECTIONS = {
     "The model": {
         f"{ENGINE}temperature": ("Temperature", "From 0 to 2. Higher is more varied, and makes less sense."),
         f"{ENGINE}max_tokens": ("Longest reply", "In tokens. A token is about three quarters of a word."),
-        f"{ENGINE}context_tokens": ("Window", "How many tokens the model reads at once."),
+        f"{ENGINE}context_tokens": ("Window", "The most tokens that it reads at once. A server may allow fewer."),
         f"{ENGINE}fallback": ("Fallback", "Replies while this model fails."),
         f"{ENGINE}checker": ("Checker", "A capable model that settles what the guard doubts."),
         f"{ENGINE}guard": ("Check replies against the character's facts", ""),
@@ -43,8 +43,8 @@ SECTIONS = {
         "access.users": ("People", IDS.format("telegram:123")),
     },
     "Owners": {
-        "telegram.owners": ("Owners on Telegram", "The numbers that /whoami prints after telegram:"),
-        "discord.owners": ("Owners on Discord", "The numbers that /whoami prints after discord:"),
+        "telegram.owners": ("Owners on Telegram, by id", "The numbers that /whoami prints after telegram:"),
+        "discord.owners": ("Owners on Discord, by id", "The numbers that /whoami prints after discord:"),
     },
     "Reports and privacy": {
         "reports.at": ("Time of the nightly report and backup", ""),
@@ -73,7 +73,8 @@ async def page(visit: Visit) -> web.Response:
         "settings",
         status=status,
         sections={title: _fields(visit, saved, keys, engine) for title, keys in SECTIONS.items()},
-        others=list(saved.engines),
+        others=saved.engines,
+        env_file=services.config.env_file.absolute(),
         owners=[one for one in await visit.read(owning.owners, services) if not services.is_named_owner(one)],
         backups=[(file.name, file.stat()) for file in operating.backups(services, visit.actor)],
     )

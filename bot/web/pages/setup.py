@@ -8,7 +8,7 @@ from aiohttp import web
 from bot.actions import configuring, operating, owning
 from bot.actions.configuring import ModelServer
 from bot.config.suggesting import suggestion
-from bot.personas.library import default_of
+from bot.personas.library import FIRST_DEFAULT, default_of
 from bot.platforms import SERVICES
 from bot.web.visit import Routes, Visit, done
 
@@ -40,7 +40,8 @@ async def setup(visit: Visit) -> web.Response:
         findings=visit.site.findings,
         owners=await visit.read(owning.owners, services),
         code=services.claim_code,
-        default=(await services.db.read(default_of)).name,
+        default=await services.db.read(default_of),
+        first_default=FIRST_DEFAULT,
     )
 
 

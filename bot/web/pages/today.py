@@ -44,6 +44,7 @@ async def today(visit: Visit) -> web.Response:
         charts=_charts(site.usage) if site.usage else [],
         to_review=len(queue.flagged) + len(queue.stopped) if queue else 0,
         most=COUNTED_REVIEWS,
+        unscored=await services.db.read(lambda store: store.figures.unscored()),
         tokens=list(services.config.tokens),
         has_owner=bool(await services.db.read(services.owners)),
     )

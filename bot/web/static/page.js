@@ -84,14 +84,17 @@ function pollIfWaiting() {
 
 export async function awaitRestart() {
   toast("The bot is restarting…", true);
-  const before = meta(document, "started");
+  const before = meta(document, "started"), main = document.querySelector("main");
+  main.inert = true;
   let started;
   for (let waited = 0; !started || started === before; waited += POLL_MS) {
     if (waited > RESTART_MS) toast("The bot has not come back yet. Its log will say why.", true);
+    main.inert = waited <= RESTART_MS;
     await new Promise((resolve) => setTimeout(resolve, POLL_MS));
     started = await fetchPage().then((page) => meta(page, "started"), () => before);
   }
   document.querySelector("meta[name=started]").content = started;
+  main.inert = false;
   toast("The bot has restarted.");
 }
 

@@ -39,7 +39,7 @@ async def test_why_and_privacy_say_where_a_reply_came_from(server, unstarted):
         **using(server.url, fallback="far"), engines__far__kind="openai", engines__far__url="https://models.example/v1"
     )
     assert await bot.ask(ALICE, "Is it late?") == "Indeed it is."
-    assert "S1 cannot run" in await bot.ask(ALICE, "/why")
+    assert "S1 had no part" in await bot.ask(ALICE, "/why")
     privacy = await bot.ask(ALICE, "/privacy")
     assert "models.example" in privacy
     assert "127.0.0.1" not in privacy
@@ -53,7 +53,7 @@ async def test_the_user_gets_a_reply_and_the_owner_the_cause(server, unstarted):
     assert "out of credit" in bot.services.health.outages[ENGINE].cause
     assert "out of credit" in await bot.ask(OWNER, "/status")
     why = await bot.ask(ALICE, "/why")
-    assert ("S1 cannot run" in why, "credit" in why) == (False, False)
+    assert ("S1 had no part" in why, "credit" in why) == (False, False)
 
 
 async def test_the_bot_starts_while_its_server_is_down(unstarted):

@@ -215,3 +215,18 @@ async def test_unblocking_lets_nobody_into_a_private_bot(site):
     await site.post("/settings", {"access.chats": "telegram:-100"})
     await site.post("/people/unblock", {"user": "telegram:3"})
     assert "private" in await site.bot.ask(ALICE, "Hi.")
+
+
+async def test_what_goes_against_the_description_is_not_offered_as_a_fact(site):
+    await site.post("/characters/odile", {"description": "She has a goat."})
+    site.bot.writer.say("I have no goat.")
+    await site.bot.send(ALICE, "Goat?", site.bot.group)
+    scores = Scores(contradiction=0.9, flagged=True, against="She has a goat.", against_fact=True)
+    await site.bot.db.write(lambda store: store.replies.save_scores(1, "1", scores))
+    assert "Make it a fact" not in await site.get("/review")
+    await site.post("/review/1/fact", status=400)
+
+
+async def test_saving_facts_that_clash_brings_a_warning(site):
+    await site.post("/characters/odile", {"facts": "I cannot swim.\nI swim every day.", "description": ""})
+    assert "“I swim every day.” may go against “I cannot swim.”" in await site.get("/characters/odile")
