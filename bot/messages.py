@@ -91,6 +91,7 @@ class Incoming:
     attachment: Attachment | None = None
     media: tuple[Media, ...] = ()
     perceived: bool = False
+    only_for_risk: bool = False  # a voice note that is too late or too fast for a reply, but may be a cry for help
     album: str = ""  # shared by the messages of one
     sent_at: float = field(default_factory=time.time)  # by this machine's clock, however wrong that is
     attempt: int = 0

@@ -23,6 +23,7 @@ TOO_MANY_EDITS = "You're editing faster than I can follow, so I kept the earlier
 BUSY = "I'm busy with too many chats right now. Please try again in a minute."
 COMMANDS_PER_MINUTE = 30
 READ_PAST_THE_LIMIT = 60  # messages a minute from one person, which are refused but still read for a cry for help
+HEARD_PAST_THE_LIMIT = 2  # the same for voice notes
 # Nobody loses their rights over their data by being blocked or left off a list.
 ALWAYS_OPEN = ("privacy", "export", "forget", "whoami", "claim")
 
@@ -41,11 +42,17 @@ class Admission:
         self._command_limit = RateLimit(max(COMMANDS_PER_MINUTE, limits.messages_per_minute))
         self._edit_limit = RateLimit(limits.messages_per_minute)
         self._reading_limit = RateLimit(2 * limits.messages_per_minute + READ_PAST_THE_LIMIT)
+        self._hearing_limit = RateLimit(HEARD_PAST_THE_LIMIT)
         self._notice_limit = RateLimit(1)
 
     def may_be_read(self, message: Incoming) -> bool:
         """Reading takes a model's time, which a flood must not take from everyone else."""
         return message.place.platform == "terminal" or self._reading_limit.allow(message.sender, _age(message))
+
+    def may_be_heard(self, store: Store, message: Incoming) -> bool:
+        """Of a message that gets no reply: whether it is a voice note that is still listened to for a cry for help."""
+        is_spoken = message.awaits_perceiving and message.media[0].is_voice
+        return is_spoken and self.may_speak(store, message) and self._hearing_limit.allow(message.sender, _age(message))
 
     def is_for_the_bot(self, store: Store, message: Incoming, risk: Risk | None) -> bool:
         """Other messages are not stored, unless `overhears`."""

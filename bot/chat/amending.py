@@ -5,6 +5,7 @@ from dataclasses import replace
 from bot.chat.aftermath import says
 from bot.chat.parts import as_overheard, in_play
 from bot.messages import Incoming
+from bot.platforms.extras import SENDS
 from engine.text import own_sentences, words
 from storage.repositories.conversations import Message
 from storage.store import Store
@@ -16,18 +17,25 @@ def is_known(store: Store, key: str) -> bool:
     return store.inbox.has(key) or bool(store.lines.with_key(key)) or store.quotes.has(key)
 
 
+def has_same_media(one: Incoming, other: Incoming) -> bool:
+    """By their sizes, since a platform may give a file another reference each time."""
+    return [media.file.size for media in one.media] == [media.file.size for media in other.media]
+
+
 def edit(store: Store, message: Incoming) -> None:
     """An edit draws no new reply, and never becomes a command."""
     item, state, payload = store.inbox.find(message.key) or (0, "", "")
     heard, waiting = store.lines.with_key(message.key), Incoming.load(payload) if state in WAITING else None
-    if message.media and (earlier := waiting.text * waiting.perceived if waiting else heard[0].text if heard else ""):
-        perceived = earlier.splitlines()[-1]  # only its caption is new
-        message = replace(message, text=f"{message.text}\n{perceived}".strip())
+    is_new = bool(waiting and not has_same_media(waiting, message))
+    earlier = "" if is_new else waiting.text * waiting.perceived if waiting else heard[0].text if heard else ""
+    perceived = earlier.rpartition("\n")[2]
+    if message.media and perceived and (message.media[0].is_voice or perceived.startswith(SENDS)):
+        message = replace(message, text=f"{message.text}\n{perceived}".strip())  # only its caption is new
     if not ((text := in_play(message)) or message.media):
         delete(store, message.key)
         return
     if waiting:
-        edited = replace(waiting, text=message.text)
+        edited = replace(waiting, text=message.text, media=message.media, perceived=waiting.perceived and not is_new)
         store.inbox.rewrite(item, (as_overheard(edited) if state == "overheard" else edited).dump())
     store.quotes.edit(message.key, text)
     for said in heard:

@@ -79,8 +79,8 @@ class Intake:
         amending.delete(store, message.key)
         return taken
 
-    def help_with_spoken(self, store: Store, item: int, message: Incoming, risk: Risk) -> None:
-        """For a voice note, whose words are known only once it waits. Nothing marks them as acted."""
+    def help_with_perceived(self, store: Store, item: int, message: Incoming, risk: Risk) -> None:
+        """For a voice note or a picture, whose words are known only once it waits. Nothing marks them as acted."""
         self._help(store, message, risk)
         store.inbox.settle([item], "answered")
         store.inbox.mark_plain(item, True)
@@ -88,14 +88,17 @@ class Intake:
     def _admit(self, store: Store, message: Incoming, risk: Risk | None) -> Taken:
         helpline, command = risk.helpline if risk else "", message.command[0] if message.command else ""
         if message.expired and not helpline and command not in ALWAYS_OPEN:
+            if item := self._queue_for_risk(store, message):
+                return Taken(item)
             log.info("A message in %s is not answered, since it was sent while the bot was away.", message.place.chat)
             _settle(store, message, "expired")
             return Taken()
         sender = store.users.standing(message.sender)
         refusal = self.admission.refusal(store, message, sender, risk)
         if refusal and not (helpline and refusal.notice == helpline):
-            _settle(store, message, "refused")
-            return Taken(has_mail=self._say(store, message, refusal.notice))
+            if not (item := self._queue_for_risk(store, message)):
+                _settle(store, message, "refused")
+            return Taken(item, has_mail=self._say(store, message, refusal.notice))
         if not (refusal or sender.known):
             store.users.ensure(message.sender)
         if not refusal:
@@ -104,10 +107,9 @@ class Intake:
         if risk and (refusal or self._needs_help(store, message, risk)):
             store.inbox.mark_plain(_settle(store, message, "answered"), True)
             return self._help(store, message, risk)
-        if not command and message.sent_at + DATE_SECONDS < self._helped_at.get(
-            (message.place.chat, message.sender), 0
-        ):
-            _settle(store, message, "merged")  # the rest of a backlog, which the helpline has answered
+        is_backlog = message.sent_at + DATE_SECONDS < self._helped_at.get((message.place.chat, message.sender), 0)
+        if not command and (is_backlog or (message.place.chat, message.album) in self._helped_at):
+            _settle(store, message, "merged")  # the rest of a backlog or an album, which the helpline has answered
             return Taken()
         if helpline:
             self.services.courier.post(store, Outgoing(message.place, helpline, quiet=True), message.sender)
@@ -121,8 +123,14 @@ class Intake:
         waiting = store.inbox.waiting("turn", message.place.chat)
         theirs = tuple(item.id for item in waiting if Incoming.load(item.payload).sender == message.sender)
         store.inbox.settle(theirs, "merged")
-        self._helped_at[message.place.chat, message.sender] = time.time()
+        for whom in filter(None, (message.sender, message.album)):
+            self._helped_at[message.place.chat, whom] = time.time()
         return Taken(has_mail=self._say(store, message, risk.helpline), settled=theirs)
+
+    def _queue_for_risk(self, store: Store, message: Incoming) -> int | None:
+        if not self.admission.may_be_heard(store, message):
+            return None
+        return self._queue(store, replace(message, only_for_risk=True))
 
     def _queue(self, store: Store, message: Incoming) -> int:
         """What it quotes is stored apart, under the person whose words those are."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from bot.chat import caps
 from bot.services import Services
-from engine.errors import DeclinedError, EngineError
+from engine.errors import EngineError
 from engine.senses.programs import converted
 from engine.text import is_finished, sentences
 
@@ -30,8 +30,6 @@ async def look_at(services: Services, file: bytes, sender: str | None) -> Sight:
             if written.text:
                 return Sight(_in_brief(written.text), picture)
         return Sight(_in_brief(await services.senses.description(jpeg)))
-    except DeclinedError:
-        return Sight()
     except EngineError as error:
         services.health.alert("describing a picture", error)
         return Sight()

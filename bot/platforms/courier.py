@@ -39,6 +39,9 @@ class Courier:
         `user` is the one person whose words it may hold. None means that it may quote anyone. With the name of a
         voice as `aloud`, a voice message follows it.
         """
+        for parcel, payload in store.outbox.waiting_in(message.place.chat) if message.rewrites else ():
+            if (unsent := Outgoing.load(payload)).aloud and unsent.line == message.line:
+                store.outbox.remove(parcel)
         if not message.text:  # a deletion
             store.outbox.add(message.place.chat, "", message.dump())
             return
@@ -86,7 +89,7 @@ class Courier:
         try:
             if chat != message.place.chat:  # its id has changed since, and its messages' ids with it
                 message = replace(message, place=replace(message.place, chat=chat), replaces="")
-            delivery = await self._send(message)
+            delivery = await self._send(message, parcel)
         except TryLaterError as error:
             failures = self._failures[chat] = self._failures.get(chat, 0) + 1
             if failures < LEAST_TRIES or time.time() - parcel.created_at <= GIVE_UP_SECONDS:
@@ -99,14 +102,17 @@ class Courier:
         self._failures.pop(chat, None)
         return await self._db.write_in([chat], _done_with, parcel.id, chat, message, delivery)
 
-    async def _send(self, message: Outgoing) -> Delivery | None:
+    async def _send(self, message: Outgoing, parcel: Parcel) -> Delivery | None:
         platform = self._platforms[message.place.platform]
         if message.aloud:
             try:
-                sent = await platform.send_voice(message, await spoken(message.text, message.aloud))
+                sound = await spoken(message.text, message.aloud)
             except EngineError as error:  # its text has arrived
                 self._health.alert("the voice", error)
                 return None
+            if await self._db.read(lambda store: store.outbox.first(message.place.chat)) != parcel:
+                return None  # it was withdrawn meanwhile
+            sent = await platform.send_voice(message, sound)
             return replace(sent, handle=sent.handle and SPOKEN + sent.handle)
         if message.replaces.startswith(SPOKEN):  # which cannot be edited
             deleted = await platform.send(replace(message, text="", replaces=message.replaces.removeprefix(SPOKEN)))

@@ -7,6 +7,7 @@ from bot.messages import MENTION
 from engine.text import as_name
 
 BARE_MENTION = "Hello!"
+SENDS = "*sends "  # opens whatever is said of a picture
 PICTURE = "*sends a picture, which you cannot see*"
 UNHEARD = "*sends a voice note, which you cannot hear*"
 

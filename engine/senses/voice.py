@@ -4,6 +4,7 @@ import asyncio
 import io
 import re
 import wave
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from importlib.util import find_spec
 
@@ -17,6 +18,7 @@ from engine.settings import VOICE_NAME
 VOICES = "rhasspy/piper-voices"
 NOT_INSTALLED = "The voice is not installed. The bot's owner adds it with `make voice`, or the extra `staytrue[voice]`."
 SECONDS, BARS = 120, 256
+_SPEAKING = ThreadPoolExecutor(2, "speaking")
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ async def spoken(text: str, voice: str) -> Sound:
         raise EngineError(NOT_INSTALLED)
     model, settings = [await asyncio.to_thread(_file, voice, ending) for ending in (".onnx", ".onnx.json")]
     arguments = "--model", model, "--config", settings, "--output-file", "-", "--sentence-silence", "0.2"
-    status, wav = await run("piper", *arguments, given=" ".join(text.split()).encode(), seconds=SECONDS)
+    status, wav = await run(_SPEAKING, "piper", *arguments, given=" ".join(text.split()).encode(), seconds=SECONDS)
     if status != 0:
         raise EngineError(f"The voice {voice} failed, or took too long.")
     with wave.open(io.BytesIO(wav)) as file:

@@ -143,6 +143,10 @@ class Outbox:
         row = self.sql.execute(_FIRST, {"chat": chat}).first()
         return Parcel(*row) if row else None
 
+    def waiting_in(self, chat: str) -> list[tuple[int, str]]:
+        """The id and the payload of each."""
+        return list(self.sql.execute(select(OutboxRow.id, OutboxRow.payload).filter_by(chat_id=chat)))
+
     def answering(self, user: str) -> list[tuple[str, str]]:
         """The chat and the payload of each."""
         rows = self.sql.execute(select(OutboxRow.chat_id, OutboxRow.payload).filter_by(user_id=user))

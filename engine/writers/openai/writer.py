@@ -89,7 +89,7 @@ class OpenAiWriter:
             if not await self._server.may_see():
                 return ""
             text = [draft async for draft in writer._drafts(scene, None, meter)][-1].text.strip()
-        except ServerError:
+        except (ServerError, DeclinedError):
             return ""
         self._habits.sees |= (has_seen := bool(text) and BLIND not in text)
         return text if has_seen else ""

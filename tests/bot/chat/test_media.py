@@ -216,3 +216,28 @@ async def test_a_reply_is_spoken_beside_its_text_and_goes_with_it(bot, senses):
         "The sea is calm.",
         1,
     )
+
+
+async def test_a_note_that_is_too_late_for_a_reply_is_still_heard_for_a_cry_for_help(bot, monkeypatch):
+    await bot.send(OWNER, "/mode always", bot.group)
+    monkeypatch.setattr("bot.messages.GROUP_EXPIRY_SECONDS", -1)
+    assert await answers(bot, NOTES["english"], "voice", chat=bot.group) == []
+    assert await answers(bot, NOTES["distress"], "voice", chat=bot.group) == [
+        bot.services.settings.safety.self_harm_reply
+    ]
+
+
+async def test_the_helpline_answers_a_whole_album(bot):
+    assert len(await answers(bot, PHOTO, "photo", "I want to kill myself.", media_group_id="7")) == 1
+    assert await answers(bot, PHOTO, "photo", media_group_id="7") == []
+
+
+@on_discord
+async def test_a_picture_that_is_taken_off_a_waiting_message_is_not_used(bot):
+    bot.fake.may_serve.clear()
+    message = bot.fake.send_media(ALICE, PHOTO, "photo", "look")
+    await until(lambda: bot.fake.fetched)
+    await bot.accepted(bot.fake.rewrite, message | {"attachments": []}, "never mind")
+    bot.fake.may_serve.set()
+    await bot.reception.idle()
+    assert bot.heard() == ["never mind"]
