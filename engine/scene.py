@@ -25,7 +25,6 @@ class Scene:
     fault: FaultKind | None = None  # what stopped the last draft
     stopped: str = ""  # its sentence
     begun: str = ""  # the reply so far, which the writer goes on from
-    opening: str = ""  # the first word of a new reply, for a writer that can be made to begin with it
     must_go_on: bool = False  # even if that could stand as it is
     signed: bool = False  # the reply is opened with the character's name, so that it cannot open with another's
     plays: str = ""  # who the last speaker plays

@@ -55,16 +55,7 @@ def recall(heard: Heard, settings: EngineSettings, models: Models) -> Recalled:
     facts = recalling.facts(request, models.embedder) if is_english and not is_of_people else ()
     lore = dict.fromkeys([*scene.lore, *(recalling.lore(request, models.embedder) if is_english else ())])
     scene = replace(scene, recalled=tuple(dict.fromkeys([*denied, *facts])), lore=tuple(lore), correcting=bool(denied))
-    if settings.profile == "small" and is_english and _asks_of_own_life(heard):
-        scene = replace(scene, opening="You")  # or it answers "what's my dog called?" with "My dog"
     return Recalled(scene, tuple(told), tuple(corrected))
-
-
-def _asks_of_own_life(heard: Heard) -> bool:
-    """And does nothing else, in a plain chat."""
-    others = {"lasting", "asks_of_itself", *["of_others"] * heard.request.group}
-    is_plain = not heard.request.character.prose.role_play and not any(one.kinds & others for one in heard.readings)
-    return is_plain and heard.has("asks_of_people")
 
 
 def _denied(heard: Heard, models: Models) -> tuple[str, ...]:

@@ -39,8 +39,6 @@ class LocalWriter:
         if scene.begun and not speaker.continues:
             yield Draft("", ended=True)
             return
-        opening = scene.opening if speaker.continues and speaker.follows_instructions and not scene.begun else ""
-        scene = replace(scene, begun=opening, must_go_on=True) if opening else scene
         if fresh:
             settings = settings.model_copy(update={"temperature": max(settings.temperature, FRESH_TEMPERATURE)})
         worlds = await self._worlds(scene, settings)
@@ -52,7 +50,7 @@ class LocalWriter:
         try:
             async with aclosing(self._batcher.drafts(worlds, settings, seed, sum(map(len, cached)))) as drafts:
                 async for draft in drafts:
-                    said = sort_out(opening + draft.text, ended=draft.ended)
+                    said = sort_out(draft.text, ended=draft.ended)
                     text = (
                         with_names(said.spoken, (*introductions, *scene.facts)) if speaker.lower_case else said.spoken
                     )

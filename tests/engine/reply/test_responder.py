@@ -288,12 +288,3 @@ async def test_a_users_relation_is_not_the_characters(ask, told, message, draft,
 async def test_a_slip_in_answer_to_a_question_about_the_user_is_taken_for_a_mix_up(ask, writer):
     reply = await ask("what did i tell you my hobby is?", SLIP, "You go rowing.")
     assert (reply.text, writer.contexts[-1].fault, writer.contexts[-1].recalled) == ("You go rowing.", "borrowed", ())
-
-
-@pytest.mark.parametrize(("profile", "begun"), [("small", "You"), ("plain", "")])
-async def test_a_small_model_is_started_on_you_when_asked_about_the_asker(ask, speaker, profile, begun):
-    settings = EngineSettings(profile=profile, guard=False)
-    reply = await ask("what's my dog called?", "never told me.", settings=settings, speaker=speaker)
-    assert (speaker.contexts[0].begun, reply.text) == (begun, f"{begun} never told me.".strip())
-    await ask("what's your dog called?", "Tick.", settings=settings, speaker=speaker)
-    assert not speaker.contexts[-1].begun
