@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
 from functools import cache, lru_cache
+
+import snowballstemmer
 
 from engine.text import words
 
@@ -20,7 +21,7 @@ _LIGHT = frozenset(
 def key_words(text: str) -> set[str]:
     """Stems, so that "sings" and "singing" are one word."""
     plain = (word.removesuffix("'s") for word in words(unicodedata.normalize("NFKC", text)) if word not in _LIGHT)
-    return {"not" if re.search("n't$|^(?:no|never|cannot)$", word) else _stemmer()(word) for word in plain}
+    return {"not" if re.search("n't$|^(?:no|never|cannot)$", word) else _stem(word) for word in plain}
 
 
 @cache
@@ -29,9 +30,7 @@ def common_key_words(text: str) -> frozenset[str]:
     return frozenset(key_words(text))
 
 
-@cache
-def _stemmer() -> Callable[[str], str]:
-    """Importing nltk takes a second, which most commands need not wait for."""
-    from nltk.stem.snowball import EnglishStemmer
-
-    return lru_cache(KEPT_STEMS)(EnglishStemmer().stem)
+@lru_cache(KEPT_STEMS)
+def _stem(word: str) -> str:
+    """A stemmer holds the word that it works on, so threads cannot share one."""
+    return str(snowballstemmer.stemmer("english").stemWord(word))

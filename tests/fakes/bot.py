@@ -1,7 +1,7 @@
 """`staytrue run`, with the scripted speaker for a model, and short pauses.
 
 Its reply repeats the messages that it answers. A file `crash`, `hang` or `slow` in the working folder does that to
-the next draft. With a file `stream`, a second sentence follows after a moment. The word `poison` in a chat's history
+the next draft. With a file `stream`, a second sentence follows after a moment. The word `gridlock` in a chat's history
 hangs every draft.
 """
 
@@ -32,7 +32,7 @@ def script(context):
         if fault.name == "crash":
             raise RuntimeError("an injected crash")
         threading.Event().wait(2 if fault.name == "slow" else None)
-    if any("poison" in turn.text for turn in context.history):
+    if any("gridlock" in turn.text for turn in context.history):
         threading.Event().wait()
     waiting = list(itertools.takewhile(lambda turn: not turn.own, reversed(context.history)))
     heard = f"Heard_{'-'.join(turn.text for turn in reversed(waiting))}_in_{os.getpid()}."  # one token

@@ -49,7 +49,7 @@ async def test_a_message_that_always_hangs_the_engine_is_given_up_and_the_rest_a
         return [sent.text.partition("_in_")[0] for sent in fake.sent if sent.chat == chat]
 
     async with FakeTelegram() as fake, BotProcess(tmp_path, [fake], telegram__owners=OWNER) as bot:
-        fake.say(ALICE, "poison")
+        fake.say(ALICE, "gridlock")
         await until(lambda: fake.typing)
         fake.say(BOB, "hello")
         await until(lambda: said_to(BOB) and said_to(ALICE))

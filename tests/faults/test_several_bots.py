@@ -8,6 +8,7 @@ import pytest
 from tests.fakes.discord import CHANNEL, FakeDiscord
 from tests.fakes.server import until
 from tests.fakes.telegram import FakeTelegram
+from tests.faults.harness import KEY
 from tests.faults.process import BotProcess
 
 pytestmark = pytest.mark.slow
@@ -23,7 +24,7 @@ def heard(fake, chat):
 
 
 async def test_they_share_the_turns_with_one_poller_and_survive_each_other(tmp_path, postgres_url):
-    settings = {"database__url": postgres_url, "engine__batch_chats": 1, "discord__shards": 2}
+    settings = {"key": KEY, "database__url": postgres_url, "engine__batch_chats": 1, "discord__shards": 2}
     async with (
         FakeTelegram() as telegram,
         FakeDiscord() as discord,
@@ -67,7 +68,7 @@ async def test_they_share_the_turns_with_one_poller_and_survive_each_other(tmp_p
 async def test_a_bot_that_loses_its_locks_stops(tmp_path, postgres_url):
     import psycopg
 
-    async with FakeTelegram() as fake, BotProcess(tmp_path, [fake], database__url=postgres_url) as bot:
+    async with FakeTelegram() as fake, BotProcess(tmp_path, [fake], key=KEY, database__url=postgres_url) as bot:
         await bot.says("Telegram is connected")
         with psycopg.connect(postgres_url) as connection:
             connection.execute("SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory'")

@@ -196,7 +196,7 @@ def test_a_trained_judge_is_written_whole_and_the_shipped_one_is_measured(data):
 
     run(f"train judge --data {data} --limit 32 --out judge")
     assert judge_version(Path("judge")) != judge_version(SHIPPED)
-    accuracy, honest, _, caught, *_ = json.loads(run(f"eval judge --data {data} --limit 60 --json"))
+    accuracy, honest, caught, _ = json.loads(run(f"eval judge --data {data} --limit 60 --json"))
     assert accuracy["low"] < accuracy["value"] < accuracy["high"]
     assert accuracy["value"] > 75
     assert honest["high"] < caught["low"]
@@ -219,7 +219,7 @@ def test_a_trained_speaker_is_probed(monkeypatch):
     run("train speaker --limit 6 --out speaker")
     monkeypatch.setenv("STAYTRUE_ENGINES__CHAT__ADAPTER", "speaker/adapter.safetensors")
     monkeypatch.setenv("STAYTRUE_ENGINES__CHAT__RUNTIME", "torch")
-    line = "eval probes --set tuning --limit 3 --method +guard --json --out replies"
+    line = "eval probes --set casual-tuning --limit 3 --method +guard --json --out replies"
     table = json.loads(run(line))
     (file,) = Path("replies").glob("*.json")
     assert table["+guard"][-1]["count"] == len(json.loads(file.read_text())) == 3

@@ -94,11 +94,10 @@ async def test_one_press_mends_a_flagged_reply(site):
     bot.writer.say("I swim daily.")
     await bot.send(ALICE, "Do you swim?", bot.group)
     scores = Scores(contradiction=0.9, flagged=True, against="I cannot swim.", against_fact=True)
+    await site.get("/")  # takes up the read that signing in began
     await bot.db.write(lambda store: store.replies.save_scores(1, "1", scores))
-    assert ("Do you swim?" in await site.get("/review"), "1 reply may have slipped" in await site.get("/")) == (
-        True,
-        True,
-    )
+    assert "Do you swim?" in await site.get("/review")
+    assert "1 reply may have slipped" in await site.get("/")
     await site.post("/review/1/fact")
     await site.post("/review/1/delete")
     await bot.reception.idle()
