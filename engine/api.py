@@ -50,6 +50,7 @@ class Turn:
     user: str = ""  # tells apart two people of one name
     lore: tuple[str, ...] = field(default=(), repr=False)  # entries that had fired once it was said
     day: str = field(default="", repr=False)  # its date, in words
+    seam: bool = field(default=False, repr=False)  # a later request's history may begin here
 
 
 def alternating(texts: Sequence[str]) -> tuple[Turn, ...]:

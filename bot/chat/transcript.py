@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 from bot.chat.bursts import Burst
@@ -102,8 +103,9 @@ def as_turns(history: Sequence[Message], zone: ZoneInfo | None = None) -> list[T
             one.author,
             "" if one.is_castmates else one.user_id,
             day=day_of(one.created_at, zone) if zone else "",
+            seam=one.block > before.block,
         )
-        for one in history
+        for before, one in pairwise([*history[:1], *history])
     ]
 
 

@@ -73,26 +73,17 @@ class Layout(ABC):
         raise EngineError("The window cannot hold one message. Raise context_tokens, or lower max_tokens.")
 
     def history(self, scene: Scene, persona: str) -> list[Turn]:
-        """Replays the cuts from the start of the history, so that each turn finds the same ones as the last."""
         if scene.instruction:
             return [Turn(self.text.clip(scene.history[-1].text, self.room // 2, lines=True))]
         turns = [self._labelled(turn, scene.group) for turn in scene.history]
         turns[-1] = replace(turns[-1], lore=scene.lore)
         room = int(self.room * (1 - NOTES_SHARE)) - self.count(persona)
-        sizes = [self.count(turn.text) + TEMPLATE_TOKENS_PER_TURN for turn in turns]
-        start = used = last_cut = 0
-        shown: dict[str, int] = {}  # the size of each entry since the last cut
-        for position, (turn, size) in enumerate(zip(turns, sizes, strict=True)):
-            used += size
-            fired = () if turn.own else self.fired(scene, turn.lore)
-            shown |= {entry: self.count(entry) + TEMPLATE_TOKENS_PER_TURN for entry in fired if entry not in shown}
-            # A cut that follows a reply can be read ahead, so an ordinary message is left to go over.
-            if used + sum(shown.values()) > room + (0 if turn.own else self.room * NOTES_SHARE / 4):
-                while start < position and used - size > room * KEPT_SHARE:
-                    used -= sizes[start]
-                    start += 1
-                shown, last_cut = {entry: shown[entry] for entry in fired}, position
-        return [*(replace(turn, lore=()) for turn in turns[start:last_cut]), *turns[last_cut:]]
+        kept = self._after_cuts(scene, turns, room)
+        # Once the cuts reach a seam they start over from it, so that none moves when the history begins there.
+        for seam in (place for place, turn in enumerate(turns) if turn.seam):
+            if len(kept) <= len(turns) - seam:
+                kept = self._after_cuts(scene, turns[seam:], room)
+        return kept
 
     def fitting(self, lines: Iterable[str], room: int) -> list[str]:
         kept: list[str] = []
@@ -126,6 +117,23 @@ class Layout(ABC):
 
     def count(self, text: str) -> int:
         return self.text.count(text)
+
+    def _after_cuts(self, scene: Scene, turns: Sequence[Turn], room: int) -> list[Turn]:
+        """Replays the cuts from the first turn, so that each prompt finds the same ones as the last."""
+        sizes = [self.count(turn.text) + TEMPLATE_TOKENS_PER_TURN for turn in turns]
+        start = used = last_cut = 0
+        shown: dict[str, int] = {}  # the size of each entry since the last cut
+        for position, (turn, size) in enumerate(zip(turns, sizes, strict=True)):
+            used += size
+            fired = () if turn.own else self.fired(scene, turn.lore)
+            shown |= {entry: self.count(entry) + TEMPLATE_TOKENS_PER_TURN for entry in fired if entry not in shown}
+            # A cut that follows a reply can be read ahead, so an ordinary message is left to go over.
+            if used + sum(shown.values()) > room + (0 if turn.own else self.room * NOTES_SHARE / 4):
+                while start < position and used - size > room * KEPT_SHARE:
+                    used -= sizes[start]
+                    start += 1
+                shown, last_cut = {entry: shown[entry] for entry in fired}, position
+        return [*(replace(turn, lore=()) for turn in turns[start:last_cut]), *turns[last_cut:]]
 
     def _with_lore(self, scene: Scene, history: list[Turn]) -> list[Turn]:
         """Each entry once. What the turn before had fired comes first, since that can be read ahead."""

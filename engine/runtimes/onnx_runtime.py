@@ -96,6 +96,7 @@ class OnnxRuntime:
         self._empty_slots = partial(empty_slots, skeleton, skeleton.config.num_hidden_layers, rows, window)
         self._slots = self._empty_slots()
         self._rows: list[_Row] = []
+        self._rotary = [bool(getattr(layer.self_attn, "use_rope", True)) for layer in skeleton.model.layers]
 
     def prefill(self, past: list[Tensor], tokens: Sequence[int]) -> tuple[_Row, Tensor, Tensor]:
         slot, row = len(self._rows), _Row()
@@ -115,6 +116,14 @@ class OnnxRuntime:
 
     def states(self, row: _Row) -> Tensor:
         return self._slots[:, :, self._rows.index(row), :, : row.length]
+
+    def moved(self, states: Tensor, gap: int) -> Tensor:
+        """The keys are turned back. The two channels of a pair have one scale, so their levels turn as they are."""
+        turn = torch.complex(*(torch.from_numpy(part[abs(gap)]) for part in self._angles)).sgn()
+        keys = torch.complex(*states[self._rotary, 0].float().chunk(2, dim=-1)) * (turn.conj() if gap > 0 else turn)
+        moved = states.clone()
+        moved[self._rotary, 0] = torch.cat([keys.real, keys.imag], dim=-1).round().clamp(-127, 127).to(states.dtype)
+        return moved
 
     def release(self, row: _Row) -> None:
         slot, last = self._rows.index(row), self._rows.pop()

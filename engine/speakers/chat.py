@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import torch
 from torch import Tensor
@@ -15,7 +15,7 @@ from engine.loading.capacity import room_for_caches
 from engine.loading.devices import Placement, unless_out_of_memory
 from engine.loading.hub import load_config, load_tokenizer, locate
 from engine.prompt.layouts import TerseLayout, layout_for
-from engine.runtimes.prefix_cache import PrefixCache
+from engine.runtimes.prefix_cache import PrefixCache, shared_length
 from engine.runtimes.reply_tree import ReplyTree
 from engine.runtimes.saved_prompts import SavedPrompts
 from engine.runtimes.stateful_runtime import StatefulRuntime
@@ -23,7 +23,8 @@ from engine.runtimes.torch_loading import load_torch_runtime
 from engine.runtimes.torch_runtime import AttentionRuntime
 from engine.scene import Scene
 from engine.settings import DEFAULT_MODELS, EngineSettings, HostSettings
-from engine.speakers.templated import STRETCH_TOKENS, TemplatedSpeaker
+from engine.speakers.cuts import Cuts
+from engine.speakers.templated import KEPT_CHATS, STRETCH_TOKENS, TemplatedSpeaker
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +42,12 @@ class Runtime(Protocol):
         """Of all of its tokens, if they can be reused."""
 
     def release(self, row: Any) -> None: ...
+
+
+@runtime_checkable
+class MovesStates(Protocol):
+    def moved(self, states: Tensor, gap: int) -> Tensor:
+        """As they would be `gap` positions earlier."""
 
 
 class ChatSpeaker(TemplatedSpeaker):
@@ -65,6 +72,15 @@ class ChatSpeaker(TemplatedSpeaker):
         if isinstance(self._runtime, StatefulRuntime):
             self._runtime.budget_bytes = kept_bytes
         self._unsaved: set[tuple[int, ...]] = set()  # personas' prompts that are being read
+        self._cuts = Cuts(self._prompt.layout, KEPT_CHATS)
+
+    def render(self, scene: Scene) -> list[int]:
+        self._cuts.follow(scene, prompt := super().render(scene))
+        return prompt
+
+    def upcoming(self, scene: Scene) -> list[int]:
+        self._cuts.follow(scene, tokens := super().upcoming(scene))
+        return tokens
 
     def keep(self, scene: Scene) -> list[int]:
         tokens = super().keep(scene)
@@ -78,7 +94,7 @@ class ChatSpeaker(TemplatedSpeaker):
         if isinstance(self._runtime, StatefulRuntime):
             return self._runtime.read_ahead(tokens, STRETCH_TOKENS, self._personas.values())
         if (known := self._cache.known(tokens)) < len(tokens):
-            self.close(self.open([tokens[: known + STRETCH_TOKENS]], 0)[0])
+            self._take_in(tokens, known)
         if (known := self._cache.known(tokens)) == len(tokens) and self._saved and tuple(tokens) in self._unsaved:
             self._unsaved.remove(tuple(tokens))
             self._saved.save(tokens, torch.cat(self._cache.find(tokens), dim=-2))
@@ -126,8 +142,21 @@ class ChatSpeaker(TemplatedSpeaker):
 
     def forget(self, conversations: Collection[int] | None = None) -> None:
         self._forgotten = set(self._fed)
+        self._cuts.forget(conversations)
         keeper = self._runtime if isinstance(self._runtime, StatefulRuntime) else self._cache
         keeper.keep_only(self._spared(conversations))
+
+    def _take_in(self, tokens: Sequence[int], known: int) -> None:
+        """The next stretch. What a cut has left of the last prompt is moved, where the runtime can do that."""
+        end, move = known + STRETCH_TOKENS, self._cuts.next_move(tokens, known)
+        if move and isinstance(self._runtime, MovesStates) and self._cache.known(move.before) == len(move.before):
+            if known >= move.start:
+                end = shared_length(tokens, move.after)
+                states = torch.cat(self._cache.find(move.before[: end + move.gap]), dim=-2)[..., known + move.gap :, :]
+                self._cache.store(tokens[:end], self._runtime.moved(states, move.gap))
+                return
+            end = min(end, move.start)
+        self.close(self.open([tokens[:end]], 0)[0])
 
 
 def _load_runtime(

@@ -30,6 +30,10 @@ class Message:
     created_at: float
 
     @property
+    def block(self) -> int:
+        return self.position // HISTORY_BLOCK_MESSAGES
+
+    @property
     def is_castmates(self) -> bool:
         return not self.own and self.kind in ("castmate", "greeting")
 
