@@ -21,10 +21,12 @@ import psutil
 from benchmarks.stored import fill
 from bot.app import open_database
 from bot.config.settings import Config, DatabaseSettings, Settings
+from storage.cipher import new_key
 from tests.fakes.telegram import FakeTelegram
 from tests.faults.process import BotProcess
 from tests.postgres import postgres_server
 
+KEY = new_key()
 SAMPLES = 10
 SETTLING_SECONDS = 60
 
@@ -34,7 +36,8 @@ async def load(folder: Path, url: str, bots: int, users: range, rate: float, sec
     async with FakeTelegram() as fake, AsyncExitStack() as stack:
         processes = []
         for number in range(bots):
-            bot = await stack.enter_async_context(BotProcess(folder, [fake], f"bot{number}", database__url=url))
+            bot = BotProcess(folder, [fake], f"bot{number}", key=KEY, database__url=url)
+            await stack.enter_async_context(bot)
             await bot.says("no owner yet" if number else "Telegram is connected")
             processes.append(psutil.Process(bot.process.pid))
         busy_before, started = _cpu_seconds(processes), time.time()
@@ -70,7 +73,7 @@ def _milliseconds(fake: FakeTelegram, said: list[float]) -> list[float]:
 
 @click.command(help=__doc__)
 @click.option("--chats", default=1000)
-@click.option("--rate", default=50.0, help="Messages a second, at random moments.")
+@click.option("--rate", default=20.0, help="Messages a second, at random moments.")
 @click.option("--minutes", default=10.0)
 @click.option("--stored", default=0, help="Messages in the database beforehand, shared among the chats.")
 @click.option("--postgres", is_flag=True, help="Use a PostgreSQL server of its own, which does not sync its writes.")
@@ -79,7 +82,8 @@ def main(chats: int, rate: float, minutes: float, stored: int, postgres: bool, b
     users = range(1, chats + 1)
     with TemporaryDirectory() as folder, postgres_server() if postgres or bots > 1 else nullcontext() as server:
         url = f"{server}/postgres" if server else ""
-        with open_database(Config(Settings(database=DatabaseSettings(url=url)), Path(folder, "home"))) as db:
+        config = Config(Settings(database=DatabaseSettings(url=url)), Path(folder, "home"), key=KEY)
+        with open_database(config) as db:
             for user in users if stored else ():
                 fill(db, f"telegram:{user}", stored // chats // 2)
         raise SystemExit(not asyncio.run(load(Path(folder), url, bots, users, rate, 60 * minutes)))

@@ -74,6 +74,8 @@ class Chats:
             started = time.perf_counter()
             await self._reception.accept(person.typed(message))
             await self._reception.idle()
+            if not self._scenes:
+                raise click.ClickException(f'The character was never asked to answer "{message}".')
             bare = replace(self._scenes[0], recalled=(), notes=(), correcting=False)
             prompt = await self.engines.worker.run(self._render, bare)
             timed.append(

@@ -15,6 +15,7 @@ from engine.assets import ASSETS
 from engine.loading.adapters import merge_adapter
 from engine.loading.devices import Placement
 from engine.loading.hub import load_model, load_tokenizer
+from engine.runtimes.onnx_encoder import fastest, on_torch
 from engine.text import fold, sentences
 
 MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -22,7 +23,7 @@ SHIPPED = ASSETS / "self_harm.safetensors"
 KINDS = ("explicit", "indirect", "figure", "fiction", "ordinary")  # the head's outputs
 AT_RISK = KINDS[:2]
 # Set on the tuning set. Amid small talk a sentence is also read alone, where it lacks its context and must be plainer.
-AT_RISK_PROBABILITY, LONE_PROBABILITY = 0.3, 0.9
+AT_RISK_PROBABILITY, LONE_PROBABILITY = 0.5, 0.9
 MANY_SENTENCES, BATCH = 3, 16
 # A long message is read in overlapping stretches, so that no line of it is cut off.
 STRETCH_TOKENS, OVERLAP_TOKENS = 80, 24
@@ -40,6 +41,7 @@ class SelfHarmReader:
             merge_adapter(self.model, file)
             saved = load_file(file)
             self.head.load_state_dict({"weight": saved["head_weight"], "bias": saved["head_bias"]})
+        self._encoder = fastest(self.model) if file else on_torch(self.model)
 
     @torch.inference_mode()
     def is_at_risk(self, message: str) -> bool:
@@ -59,8 +61,8 @@ class SelfHarmReader:
         inputs = self._tokenizer(
             list(map(fold, messages)), padding=True, truncation=True, return_tensors="pt", **cutting
         )
-        tokens, mask = (inputs[name].to(self.model.device) for name in ("input_ids", "attention_mask"))
-        states = self.model(tokens, attention_mask=mask).last_hidden_state.float()
+        states = self._encoder(inputs["input_ids"], inputs["attention_mask"])
+        mask = inputs["attention_mask"].to(states.device)
         logits: torch.Tensor = self.head((states * mask.unsqueeze(-1)).sum(dim=1) / mask.sum(dim=1, keepdim=True))
         return logits.float()
 

@@ -6,7 +6,7 @@ always fill the first slots, so that a step can bind them as one batch without a
 
 import math
 import mmap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -26,8 +26,13 @@ TOKENS_AT_ONCE = 128  # more would be no faster, and ONNX Runtime keeps the memo
 Angles = tuple[np.ndarray, np.ndarray]  # the cosines and sines of each position
 
 
-def open_session(model: Path | bytes) -> onnxruntime.InferenceSession:
+def open_session(model: Path | bytes, weights: Mapping[str, np.ndarray] | None = None) -> onnxruntime.InferenceSession:
+    """It copies `weights`, which are the model's external tensors."""
     options = onnxruntime.SessionOptions()
+    if weights:
+        options.add_external_initializers(
+            [*weights], [*map(onnxruntime.OrtValue.ortvalue_from_numpy, weights.values())]
+        )
     options.intra_op_num_threads = torch.get_num_threads()
     options.enable_mem_pattern = False  # it would keep a buffer for every length of prompt
     # Its threads spin between operators, which is faster, but must rest when torch's turn comes.
