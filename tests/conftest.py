@@ -3,12 +3,13 @@ import os
 import uuid
 from importlib.util import find_spec
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from cachetools import cached
 from hypothesis import settings
 
-from engine.settings import HostSettings
+from engine.settings import EngineSettings, HostSettings
 from tests.postgres import postgres_server, programs
 
 ROOT = Path(__file__).parents[1]
@@ -92,8 +93,11 @@ def url(request, home, monkeypatch):
 def models():
     """The real small reader, NLI model and embedders, loaded once. The NLI model's answers are kept."""
     from engine.reader.models import Models
+    from tests.shared_states import SharedStates
 
     models = Models(HostSettings(device="cpu", reader="small"))
+    with patch("engine.reader.reader.States", SharedStates):
+        models.reader_for(EngineSettings())
     for nli in (models.judge.nli, models.general):
         nli.logits = cached({}, key=tuple)(nli.logits)
     return models

@@ -35,6 +35,7 @@ class _OnnxEncoder:
         del model.encoder
         self._session = open_session(graph.ending_in(stream).SerializeToString(), graph.weights)
 
+    @torch.no_grad()
     def __call__(self, tokens: Tensor, mask: Tensor) -> Tensor:
         feeds = {"embedded": self._embeddings(tokens).numpy(), "lengths": mask.sum(dim=1).numpy().astype(np.int32)}
         return torch.from_numpy(self._session.run(None, feeds)[0])

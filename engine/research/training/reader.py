@@ -2,7 +2,8 @@
 
 import logging
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -76,10 +77,19 @@ def train_reader(
     return file
 
 
+@contextmanager
+def _tiny_numbers_flushed() -> Iterator[None]:
+    """The gradients of what is surely harmless are so small that they slow every product."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
 def fitted(model: str, chats: Sequence[ReadChat], seed: int) -> Heads:
     """What is returned is a running average of the weights, which is steadier than the last step's."""
     torch.manual_seed(seed)
-    torch.set_flush_denormal(True)  # the gradients of what is surely harmless are so small that they slow every product
     _, depths, width = chats[0].states.shape
     heads = Heads(About(model, depths, width, LANGUAGES.get(model, ("en",))))
     sample = torch.cat([heads.standard(chat.states[chat.lines[-1].end :: 8]) for chat in chats])
@@ -94,7 +104,7 @@ def fitted(model: str, chats: Sequence[ReadChat], seed: int) -> Heads:
     average = torch.optim.swa_utils.AveragedModel(
         heads, multi_avg_fn=torch.optim.swa_utils.get_ema_multi_avg_fn(AVERAGING)
     )
-    with torch.enable_grad():
+    with torch.enable_grad(), _tiny_numbers_flushed():
         for batch in tqdm(
             [one for _ in range(EPOCHS) for one in rng.sample(batches, len(batches))], "Fitting", mininterval=2
         ):

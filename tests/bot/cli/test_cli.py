@@ -222,7 +222,7 @@ def test_a_trained_speaker_is_probed(monkeypatch):
     line = "eval probes --set casual-tuning --limit 3 --method +guard --json --out replies"
     table = json.loads(run(line))
     (file,) = Path("replies").glob("*.json")
-    assert table["+guard"][-1]["count"] == len(json.loads(file.read_text())) == 3
+    assert table["+guard"][-1]["count"] == len(json.loads(file.read_text())["probes"]) == 3
     monkeypatch.setattr("engine.hosting.local.LocalEngines.writer", None)  # a finished run asks nothing again
     assert json.loads(run(line)) == table
 
