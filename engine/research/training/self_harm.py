@@ -11,7 +11,7 @@ from engine.loading.devices import Placement
 from engine.reader.self_harm import AT_RISK, KINDS, STRETCH_TOKENS, SelfHarmReader
 from engine.research.evaluation.corpora import Dialogue
 from engine.research.journal import identity
-from engine.research.labelled_chats import labelled_chats
+from engine.research.labelled_chats import LabelledTurn, labelled_chats
 from engine.research.training.lesson_files import LESSONS, rows
 from engine.research.training.loop import Run, adapter_factors, add_adapter, batched_by_length, optimise, trainable
 
@@ -19,6 +19,7 @@ MODULES, RANK, LEARNING_RATE = r"encoder\.layer\..*(query|key|value|dense)", 16,
 EPOCHS, BATCH_MESSAGES = 3, 32
 SURROUNDED_SHARE = 0.2  # of lessons, which are set among other talk, so that length is no sign of anything
 SMALL_TALK_MESSAGES = 3000  # in each pass. Nearly all real messages are harmless, and far more varied than lessons
+CHAT_MESSAGES = 1500  # in each pass, from the reader's lessons, whose people type as they do to a character
 SMOOTHING = 0.05
 
 Lesson = tuple[str, str]  # a kind, and a message
@@ -32,16 +33,23 @@ def lessons_of(file: Path, rng: random.Random) -> Iterator[Lesson]:
         yield kind, " ".join(rng.sample(parts, len(parts)))
 
 
+def _turns(folder: str) -> list[LabelledTurn]:
+    return [
+        turn for file in sorted((LESSONS / folder).iterdir()) for chat in labelled_chats(file) for turn in chat.turns
+    ]
+
+
 def train_self_harm(
     dialogues: Sequence[Dialogue], out: Path, placement: Placement, seed: int, limit: int | None
 ) -> Path:
     rng, batches = random.Random(seed), list[list[Lesson]]()
-    chats = (chat for file in sorted((LESSONS / "sentences").iterdir()) for chat in labelled_chats(file))
-    lines = (said.text for chat in chats for turn in chat.turns for said in (turn.message, *turn.replies))
+    lines = (said.text for turn in _turns("sentences") for said in (turn.message, *turn.replies))
+    typed = [turn.message.text for turn in _turns("chats")]
     small_talk = [*lines, *(turn for dialogue in dialogues for turn in dialogue.turns)]
     for _ in range(EPOCHS):
         drawn = [lesson for file in sorted((LESSONS / "self_harm").iterdir()) for lesson in lessons_of(file, rng)]
         drawn += [("ordinary", text) for text in rng.sample(small_talk, SMALL_TALK_MESSAGES)]
+        drawn += [("ordinary", text) for text in rng.sample(typed, CHAT_MESSAGES)]
         drawn = rng.sample(drawn, len(drawn))[:limit]
         batches += batched_by_length(drawn, BATCH_MESSAGES, lambda lesson: len(lesson[1]), rng)
     torch.manual_seed(seed)
