@@ -44,12 +44,14 @@ class Server:
         self._thinking_off: tuple[dict[str, Any], ...] = ()  # the first is the way that it took
         # Left alone, the client sends what the environment holds for OpenAI itself to any server.
         unsent = dict.fromkeys(("OpenAI-Organization", "OpenAI-Project"), openai.omit)
+        # llama-server promises to keep a connection, and drops it after a stream. Without TLS a new one costs little.
+        unkept = {"Connection": "close"} if settings.url.startswith("http:") else {}
         self._client = openai.AsyncOpenAI(
             base_url=settings.url,
             api_key=self._key or "none",
             max_retries=0,
             timeout=openai.Timeout(settings.timeout_seconds, connect=LOOK_SECONDS),
-            default_headers=unsent,  # type: ignore[arg-type]
+            default_headers=unsent | unkept,  # type: ignore[arg-type]
         )
 
     @property

@@ -367,3 +367,9 @@ async def test_a_404_for_a_listed_model_keeps_its_explanation(server, engines):
     with pytest.raises(EngineError, match="data policy") as raised:
         await engines().load("own")
     assert "was not found" not in str(raised.value)
+
+
+@of_kind("llamacpp")
+async def test_no_connection_is_left_to_be_reused_after_a_stream(server, engines):
+    await engines().reply(ASKED)
+    assert {one["Connection"] for one in server.headers} == {"close"}
