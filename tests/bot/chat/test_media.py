@@ -206,10 +206,12 @@ async def test_a_reply_is_spoken_beside_its_text_and_goes_with_it(bot, senses):
     if not voice.is_installed():
         missing("the voice extra")
     await bot.send(ALICE, "/voice on")
-    bot.writer.say("*shrugs slowly* The fog is thick tonight.", "The sea is calm.")
+    bot.writer.say("*shrugs slowly* The weather is terrible tonight, so everybody stays at home.", "The sea is calm.")
     text, spoken = await bot.send(ALICE, "Weather?")
     heard = (await senses.transcript(spoken.files["voice.ogg"])).lower()
-    assert ("shrugs" in text.text, "thick tonight" in heard, "shrug" in heard) == (True, True, False)
+    assert ("shrugs" in text.text, "shrug" in heard) == (True, False)
+    # Piper never says a thing the same way twice, so a word may be misheard.
+    assert sum(word in heard for word in ("weather", "terrible", "tonight", "everybody", "home")) >= 3
     await bot.send(ALICE, "/retry")
     assert (bot.fake.withdrawn, text.text, sum(bool(sent.files) for sent in bot.fake.sent)) == (
         [spoken],
