@@ -16,11 +16,13 @@ from storage.backup.restoring import restore
 from tests.bot.commands.test_own_data import write_report
 from tests.bot.conftest import ALICE
 
-TODAY = datetime.now(UTC).date()
+
+def today():
+    return datetime.now(UTC).date()
 
 
 def night(number):
-    return start_of(TODAY + number * DAY, UTC) + 4 * 3600
+    return start_of(today() + number * DAY, UTC) + 4 * 3600
 
 
 async def checks(bot, *moments):
@@ -33,7 +35,7 @@ async def checks(bot, *moments):
 
 
 def dates(*numbers):
-    return [str(TODAY + number * DAY) for number in numbers]
+    return [str(today() + number * DAY) for number in numbers]
 
 
 @pytest.mark.parametrize("earlier_release", [False, True])
@@ -50,7 +52,7 @@ async def test_after_a_restore_no_report_is_overwritten_or_sent_again(bot, home,
     restore(backup, backend_for(config.database_url), None, config.backups)
     await bot.start()
     assert await checks(bot, night(2), night(3)) == dates(2)
-    assert "1 reply" in (config.reports_folder / f"{TODAY}.html").read_text()
+    assert "1 reply" in (config.reports_folder / f"{today()}.html").read_text()
 
 
 async def test_a_report_that_was_asked_for_does_not_stand_in_for_the_night_s(bot):
@@ -65,7 +67,7 @@ async def test_one_check_a_year_ahead_writes_little_and_costs_no_night(bot, home
     assert len(list((home / "reports").glob("*.html"))) == QUIET_DAYS + 1
     await bot.send(ALICE, "Later that day.")
     assert await checks(bot, night(1), night(2), night(3)) == dates(0, 1, 2)
-    assert "2 replies" in (home / "reports" / f"{TODAY}.html").read_text()
+    assert "2 replies" in (home / "reports" / f"{today()}.html").read_text()
 
 
 async def test_a_first_start_in_1970_owes_no_report_on_the_years_since(bot, home):
@@ -81,4 +83,4 @@ async def test_with_a_folder_that_cannot_be_written_the_owner_gets_the_report_an
     assert "reports cannot be written" in alert
     (home / "reports").unlink()
     await Nightly(bot.services).file()
-    assert "1 reply" in (home / "reports" / f"{TODAY}.html").read_text()
+    assert "1 reply" in (home / "reports" / f"{today()}.html").read_text()
