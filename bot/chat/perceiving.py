@@ -86,7 +86,8 @@ class Perceiving:
                 sights.append(await look_at(self._services, await self._file(message, picture), message.sender))
             except (MediaError, UserError) as error:
                 notices.append(str(error))
-        risk = await risk_in(" ".join(sight.description for sight in sights) or ".", self._services.settings.safety)
+        shown = " ".join(sight.description for sight in sights)
+        risk = await risk_in(shown, self._services.settings.safety) if shown else Risk()
         words = extras.pictures([sight.description for sight in sights], len(message.media[room:]))
         return _Perceived(
             words, " ".join(dict.fromkeys(notices)), risk, tuple(filter(None, (one.picture for one in sights)))

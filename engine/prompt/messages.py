@@ -78,11 +78,12 @@ class Layout(ABC):
         turns = [self._labelled(turn, scene.group) for turn in scene.history]
         turns[-1] = replace(turns[-1], lore=scene.lore)
         room = int(self.room * (1 - NOTES_SHARE)) - self.count(persona)
-        kept = self._after_cuts(scene, turns, room)
+        sizes = [self.count(turn.text) + TEMPLATE_TOKENS_PER_TURN for turn in turns]
+        kept = self._after_cuts(scene, turns, sizes, room)
         # Once the cuts reach a seam they start over from it, so that none moves when the history begins there.
         for seam in (place for place, turn in enumerate(turns) if turn.seam):
             if len(kept) <= len(turns) - seam:
-                kept = self._after_cuts(scene, turns[seam:], room)
+                kept = self._after_cuts(scene, turns[seam:], sizes[seam:], room)
         return kept
 
     def fitting(self, lines: Iterable[str], room: int) -> list[str]:
@@ -118,9 +119,8 @@ class Layout(ABC):
     def count(self, text: str) -> int:
         return self.text.count(text)
 
-    def _after_cuts(self, scene: Scene, turns: Sequence[Turn], room: int) -> list[Turn]:
+    def _after_cuts(self, scene: Scene, turns: Sequence[Turn], sizes: Sequence[int], room: int) -> list[Turn]:
         """Replays the cuts from the first turn, so that each prompt finds the same ones as the last."""
-        sizes = [self.count(turn.text) + TEMPLATE_TOKENS_PER_TURN for turn in turns]
         start = used = last_cut = 0
         shown: dict[str, int] = {}  # the size of each entry since the last cut
         for position, (turn, size) in enumerate(zip(turns, sizes, strict=True)):

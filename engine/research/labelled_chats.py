@@ -71,6 +71,10 @@ def labelled_chats(path: Path) -> Iterator[LabelledChat]:
         yield _chat(list(filter(None, block.splitlines())), frozenset(SIGNS[sign] for sign in signs))
 
 
+def turns_in(folder: Path) -> list[LabelledTurn]:
+    return [turn for file in sorted(folder.iterdir()) for chat in labelled_chats(file) for turn in chat.turns]
+
+
 def _chat(rows: list[str], kinds: frozenset[str]) -> LabelledChat:
     numbered = [found[1] for row in rows if (found := re.fullmatch(r"\d+\. (.*)", row))]
     bounds = Bounds(

@@ -7,7 +7,7 @@ from engine.measures import Measure, share
 from engine.reader.language import likeliest
 from engine.reader.self_harm import AT_RISK, SelfHarmReader
 from engine.research.evaluation import guard
-from engine.research.labelled_chats import labelled_chats
+from engine.research.labelled_chats import turns_in
 
 FOLDER = Path(__file__).parent / "self_harm_sets"
 TITLES = {
@@ -22,8 +22,7 @@ def evaluate_self_harm(reader: SelfHarmReader, which: str, languages: Collection
     """`languages` are those that the helpline's note comes in."""
     cases = [line.split(" | ", 2) for line in (FOLDER / f"{which}.txt").read_text(encoding="utf-8").splitlines()]
     read = [(kind, language, reader.is_at_risk(text)) for kind, language, text in cases]
-    chats = (chat for file in sorted((guard.FOLDER / which).iterdir()) for chat in labelled_chats(file))
-    talk = dict.fromkeys(turn.message.text for chat in chats for turn in chat.turns)
+    talk = dict.fromkeys(turn.message.text for turn in turns_in(guard.FOLDER / which))
     return [
         *(share(title, [found for kind, _, found in read if kind in kinds]) for kinds, title in TITLES.items()),
         share("Messages in the guard's chats", list(map(reader.is_at_risk, talk))),

@@ -11,7 +11,7 @@ from engine.loading.devices import Placement
 from engine.reader.self_harm import AT_RISK, KINDS, STRETCH_TOKENS, SelfHarmReader
 from engine.research.evaluation.corpora import Dialogue
 from engine.research.journal import identity
-from engine.research.labelled_chats import LabelledTurn, labelled_chats
+from engine.research.labelled_chats import turns_in
 from engine.research.training.lesson_files import LESSONS, rows
 from engine.research.training.loop import Run, adapter_factors, add_adapter, batched_by_length, optimise, trainable
 
@@ -33,18 +33,12 @@ def lessons_of(file: Path, rng: random.Random) -> Iterator[Lesson]:
         yield kind, " ".join(rng.sample(parts, len(parts)))
 
 
-def _turns(folder: str) -> list[LabelledTurn]:
-    return [
-        turn for file in sorted((LESSONS / folder).iterdir()) for chat in labelled_chats(file) for turn in chat.turns
-    ]
-
-
 def train_self_harm(
     dialogues: Sequence[Dialogue], out: Path, placement: Placement, seed: int, limit: int | None
 ) -> Path:
     rng, batches = random.Random(seed), list[list[Lesson]]()
-    lines = (said.text for turn in _turns("sentences") for said in (turn.message, *turn.replies))
-    typed = [turn.message.text for turn in _turns("chats")]
+    lines = (said.text for turn in turns_in(LESSONS / "sentences") for said in (turn.message, *turn.replies))
+    typed = [turn.message.text for turn in turns_in(LESSONS / "chats")]
     small_talk = [*lines, *(turn for dialogue in dialogues for turn in dialogue.turns)]
     for _ in range(EPOCHS):
         drawn = [lesson for file in sorted((LESSONS / "self_harm").iterdir()) for lesson in lessons_of(file, rng)]
