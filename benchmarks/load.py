@@ -21,12 +21,11 @@ import psutil
 from benchmarks.stored import fill
 from bot.app import open_database
 from bot.config.settings import Config, DatabaseSettings, Settings
-from storage.cipher import new_key
 from tests.fakes.telegram import FakeTelegram
+from tests.faults.harness import KEY
 from tests.faults.process import BotProcess
 from tests.postgres import postgres_server
 
-KEY = new_key()
 SAMPLES = 10
 SETTLING_SECONDS = 60
 
@@ -73,7 +72,7 @@ def _milliseconds(fake: FakeTelegram, said: list[float]) -> list[float]:
 
 @click.command(help=__doc__)
 @click.option("--chats", default=1000)
-@click.option("--rate", default=20.0, help="Messages a second, at random moments.")
+@click.option("--rate", default=50.0, help="Messages a second, at random moments.")
 @click.option("--minutes", default=10.0)
 @click.option("--stored", default=0, help="Messages in the database beforehand, shared among the chats.")
 @click.option("--postgres", is_flag=True, help="Use a PostgreSQL server of its own, which does not sync its writes.")
