@@ -211,7 +211,7 @@ async def test_a_reply_is_spoken_beside_its_text_and_goes_with_it(bot, senses):
     heard = (await senses.transcript(spoken.files["voice.ogg"])).lower()
     assert ("shrugs" in text.text, "shrug" in heard) == (True, False)
     # Piper never says a thing the same way twice, so a word may be misheard.
-    assert sum(word in heard for word in ("weather", "terrible", "tonight", "everybody", "home")) >= 3
+    assert sum(word in heard for word in ("weather", "terrible", "tonight", "everybody", "home")) >= 4
     await bot.send(ALICE, "/retry")
     assert (bot.fake.withdrawn, text.text, sum(bool(sent.files) for sent in bot.fake.sent)) == (
         [spoken],
