@@ -12,6 +12,7 @@ from bot.services import Services
 from engine.api import Engines
 from engine.errors import EngineError, ServerError
 from engine.hosting.local import LocalEngines
+from engine.runtimes.saved_chats import SavedChats
 from engine.settings import with_fallbacks
 from storage.backends.protocol import backend_for
 from storage.backup.editing import encrypt_backups
@@ -50,7 +51,9 @@ def _protect_copies(config: Config) -> None:
 def engines_for(config: Config, patience: float | None = None) -> Engines:
     settings = config.settings
     if not settings.engine.url:
-        return LocalEngines(settings.engine, settings.engines)
+        budget = settings.engine.saved_megabytes * 2**20
+        saved = SavedChats(config.home / "caches", config.key, budget) if config.key else None
+        return LocalEngines(settings.engine, settings.engines, saved=saved)
     from engine.hosting.remote import RemoteEngines
 
     return RemoteEngines(settings.engine.url, patience, settings.engine.password)

@@ -19,6 +19,7 @@ from engine.loading.worker import Steps, Worker
 from engine.memory.summary import summarised
 from engine.reader.choice import reader_file, scores_version
 from engine.reply.checker import Checker
+from engine.runtimes.saved_chats import SavedChats
 from engine.scene import scene_for, scene_of
 from engine.settings import EngineSettings, HostSettings
 from engine.speakers import load_speaker
@@ -45,7 +46,9 @@ class LocalEngines:
         settings: HostSettings,
         engines: Mapping[str, EngineSettings],
         load: SpeakerLoader = load_speaker,
+        saved: SavedChats | None = None,
     ) -> None:
+        self._saved = saved
         self._settings = settings
         self._engines = engines
         self._load_speaker = load
@@ -172,6 +175,8 @@ class LocalEngines:
             await self.worker.run(self.models.forget, conversations)
         for writer in list(self._writers.values()):
             await writer.forget(conversations)
+        if self._saved:
+            await asyncio.to_thread(self._saved.erase, conversations)
 
     def stalled_seconds(self) -> float:
         return self.worker.busy_seconds
@@ -240,6 +245,8 @@ class LocalEngines:
         settings, placement, why = within_capacity(self._engines[name], self.models.placement)
         self._running[name] = settings
         speaker = self._load_speaker(settings, self._settings, placement)
+        if self._saved:
+            speaker.save_chats_in(self._saved)
         writer = LocalWriter(speaker, settings, self.models, self.worker, self._settings.batch_chats)
         writer.description += f", because {why}" if why else ""
         return writer

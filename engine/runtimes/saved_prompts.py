@@ -20,7 +20,7 @@ KEPT_FILES = 16  # the last used; with the default model, 37 MB for each thousan
 class SavedPrompts:
     def __init__(self, folder: Path) -> None:
         """The folder is one converted model's own."""
-        self._folder = folder
+        self._folder, self.model = folder, folder.parent.name
 
     def load(self, tokens: Sequence[int]) -> Tensor | None:
         with suppress(OSError, SafetensorError):

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from torch import Tensor
 
 from engine.runtimes.reply_tree import ReplyTree
+from engine.runtimes.saved_chats import SavedChats
 from engine.scene import Scene
 
 
@@ -31,6 +32,9 @@ class Speaker(Protocol):
 
     def encode(self, reply: str) -> list[int]:
         """A reply as this speaker would write it, with its stop token."""
+
+    def save_chats_in(self, saved: SavedChats) -> None:
+        """For a speaker that reads slowly, and can take up its states again."""
 
     def keep(self, scene: Scene) -> list[int]:
         """The prompt's beginning, as far as it holds only the character. `forget` will spare its cache."""

@@ -78,6 +78,7 @@ class LocalWriter:
             if self._speaker.read_ahead(stretch := tokens[: start + IDLE_TOKENS]) < len(stretch):
                 return
             yield
+        self._speaker.upcoming(scene)  # which saves what has now been read
 
     async def forget(self, conversations: Collection[int] | None) -> None:
         await self._worker.run(self._speaker.forget, conversations)
