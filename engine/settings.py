@@ -54,6 +54,8 @@ class HostSettings(Section):
     cache_megabytes: int = Field(400, ge=0)
     """Memory for conversations' key-value caches. On a CPU, a chat on the default model needs up to 150. On a GPU,
     it is a quarter of what the model leaves, unless you set it. The reader takes half as much again."""
+    saved_megabytes: int = Field(2000, ge=0)
+    """Disk for those caches, on a CPU, so that a chat that was pushed out of memory is not read again. 0 keeps none."""
     batch_chats: int = Field(4, ge=1, le=256)
     """How many chats share a decoding step. Raise it on a GPU."""
     queue_turns: int = Field(64, ge=1)
@@ -91,7 +93,7 @@ class EngineSettings(Section):
     """`plain` sends what the model wrote. `small` adds a small model's help: a word budget, a prompt in plain words,
     and checks for copying and mix-ups. Staytrue's own engines have `small`, and any other model `plain`."""
     adapter: str = "auto"
-    """`auto` adds the shipped adapter to the `small` model. Or `none`, or a file from `train speaker`."""
+    """`auto` adds Staytrue's own to the default and the `small` model. Or `none`, or a file from `train speaker`."""
     runtime: Literal["auto", "torch"] = "auto"
     """`auto` runs a chat model in 4 or 8 bits on ONNX Runtime when on a CPU, if the model converts."""
     alpha: float = Field(8.0, ge=0)

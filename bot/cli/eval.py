@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from bot.chat.self_harm import HELPLINES
-from bot.cli.eval_chats import company, drafts, print_table, probes, set_option
+from bot.cli.eval_chats import company, drafts, print_table, probes, set_option, speaker
 from bot.cli.eval_memory import memory
 from bot.cli.eval_papers import dnli, empathetic, personachat
 from bot.cli.options import (
@@ -22,7 +22,7 @@ from bot.cli.options import (
 from engine.research.evaluation.probes import SETS
 
 
-@click.group("eval", commands=[company, probes, drafts, memory, dnli, personachat, empathetic])
+@click.group("eval", commands=[company, speaker, probes, drafts, memory, dnli, personachat, empathetic])
 def command() -> None:
     """Measure the guard, memory, the character and the papers' methods, with 95% intervals."""
 

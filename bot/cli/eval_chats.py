@@ -89,6 +89,46 @@ def company(
 
 
 @click.command()
+@set_option(*SETS, "requests")
+@click.option(
+    "--adapter",
+    "adapters",
+    type=click.Path(exists=True, dir_okay=False),
+    multiple=True,
+    help="By default, the one that the engine has.",
+)
+@cards_option
+@click.option("--out", type=FOLDER, default="runs/speakers", show_default=True, help="For replies and labels.")
+@engine_option
+@limit_option
+@seed_option
+@json_option
+@config_option
+def speaker(
+    which: str,
+    adapters: tuple[str, ...],
+    data: Path | None,
+    out: Path,
+    engine: str | None,
+    limit: int | None,
+    seed: int,
+    as_json: bool,
+) -> None:
+    """Have adapters answer the same turns as their base model. Run it again once they are labelled."""
+    settings = current_config().settings
+    chosen = settings.engines[settings.engine_named(engine or settings.engine.default)]
+    if chosen.kind != "chat" or chosen.is_gguf:
+        raise click.UsageError("That engine takes no adapter. Choose a local chat model.")
+    from engine.research.evaluation.company import FOLDER as SETS_FOLDER
+    from engine.research.evaluation.speaker import SpeakerRun
+
+    cast = _casting(SETS_FOLDER / f"{which}.toml", data, engine, out)
+    run = SpeakerRun(settings.engine, chosen, out, seed)
+    print_table(asyncio.run(run.measure(which, cast, limit, adapters or [chosen.adapter])), as_json)
+    ask_for_labels(out)
+
+
+@click.command()
 @set_option(*PROBE_SETS)
 @click.option(
     "--method",

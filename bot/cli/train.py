@@ -95,11 +95,15 @@ def speaker(engine: str | None, out: Path, limit: int | None, seed: int) -> None
         raise click.UsageError(f'The engine {name} is not of the kind "chat".')
     from engine.loading.devices import place
     from engine.research.training.speaker import train_speaker
+    from engine.research.training.terse_speaker import train_terse_speaker
 
-    # The default model does better without an adapter, so with no model named this is for the small one.
-    model = settings.engines[name].model or SMALL_MODEL
-    adapter = train_speaker(model, out, place(settings.engine.device), seed, limit)
-    click.echo(f"To use it, set this under [engines.{name}]: adapter = '{adapter.absolute()}'")
+    model, placement = settings.engines[name].source, place(settings.engine.device)
+    if model == DEFAULT_MODELS["chat"]:
+        adapter, *others = train_speaker(model, out, placement, seed, limit)
+        click.echo(f"Other strengths are in {' and '.join(map(str, others))}.")
+    else:
+        adapter = train_terse_speaker(model, out, placement, seed, limit)
+    click.echo(f"To use it, set these under [engines.{name}]:\nmodel = '{model}'\nadapter = '{adapter.absolute()}'")
 
 
 @command.command("ua-cvae")

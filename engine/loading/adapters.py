@@ -14,12 +14,11 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 
-from engine.assets import ASSETS
 from engine.errors import EngineError
-from engine.settings import SMALL_MODEL
 
 FORMAT = "1"
-SHIPPED_ADAPTERS = {SMALL_MODEL: ASSETS / "speaker.safetensors"}
+# The metadata of a speaker's adapter that takes the whole prompt, and changes no layer that the reader uses.
+ABOVE_THE_READER = {"layers": "upper"}
 
 Changes = dict[str, tuple[torch.Tensor, torch.Tensor]]
 
@@ -46,20 +45,37 @@ def stack_adapters(paths: list[Path], out: Path) -> None:
     save_file(tensors, out, metadata={"staytrue_adapter": FORMAT})
 
 
-def adapter_changes(model: torch.nn.Module, path: Path) -> Changes:
-    """For each weight of `model` that the adapter changes, the two matrices whose product is added to it."""
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
     try:
         with safe_open(path, framework="pt") as file:
             if (file.metadata() or {}).get("staytrue_adapter") != FORMAT:
                 raise EngineError(f"{path} is not an adapter that this release can read. Train it again.")
-            changes = {
-                f"{module}.weight": (file.get_tensor(f"{module}.B").float(), file.get_tensor(f"{module}.A").float())
-                for module in {key.rpartition(".")[0] for key in file.keys() if "." in key}  # noqa: SIM118 - not a dict
-            }
+            yield file
     except (OSError, SafetensorError) as error:
         raise EngineError(
             f"The adapter {path} is missing or cut off ({error}). Restore it or train it again."
         ) from error
+
+
+def is_above_the_reader(path: Path) -> bool:
+    with _opened(path) as file:
+        return bool(ABOVE_THE_READER.items() <= file.metadata().items())
+
+
+def scale_adapter(path: Path, strength: float, out: Path) -> None:
+    with _opened(path) as file:
+        tensors = {key: file.get_tensor(key) * (strength if key.endswith(".B") else 1) for key in file.keys()}  # noqa: SIM118
+        save_file(tensors, out, metadata=file.metadata())
+
+
+def adapter_changes(model: torch.nn.Module, path: Path) -> Changes:
+    """For each weight of `model` that the adapter changes, the two matrices whose product is added to it."""
+    with _opened(path) as file:
+        changes = {
+            f"{module}.weight": (file.get_tensor(f"{module}.B").float(), file.get_tensor(f"{module}.A").float())
+            for module in {key.rpartition(".")[0] for key in file.keys() if "." in key}  # noqa: SIM118 - not a dict
+        }
     shapes = {name: weight.shape for name, weight in model.named_parameters()}
     for name, (left, right) in changes.items():
         if shapes.get(name) != (left.shape[0], right.shape[1]):

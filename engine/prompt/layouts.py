@@ -56,6 +56,7 @@ class FullLayout(Layout):
     )
     CAST = "You share the scene with {others}, who will speak for themselves. You are only {name}."
     CORRECTION = "If their message really says otherwise, do not go along with it."
+    THEY, WHO_THEY_ARE = ASKER, "Who the user is"
 
     def persona(self, scene: Scene) -> str:
         if scene.instruction:
@@ -108,8 +109,8 @@ class FullLayout(Layout):
     def reminder(self, scene: Scene) -> str:
         """Put after the message, these would be answered in its place, as lore is."""
         _, known = self.recalled_and_known(scene, between="\n")
-        if scene.group:
-            known = re.sub(f"(?m)^{ASKER}", lambda _: self.plain(as_name(scene.history[-1].author), NAME_SHARE), known)
+        asker = self.plain(as_name(scene.history[-1].author), NAME_SHARE) if scene.group else self.THEY
+        known = re.sub(f"(?m)^{ASKER}", lambda _: asker, known)
         return f"[Earlier in this chat:\n{known}\n{IF_IT_ANSWERS}]\n\n" if known else ""
 
     def notes(self, scene: Scene) -> str:
@@ -117,7 +118,7 @@ class FullLayout(Layout):
         length = self._length(scene)
         lines = [
             self.plain(scene.prose.post_history, self.INSTRUCTIONS_SHARE),
-            *_setting(self, scene),
+            *_setting(self, scene, self.WHO_THEY_ARE),
             scene.clock,
             # The worlds differ from here on, so each must read what follows.
             recalled and f'Keep to what you know of yourself: "{recalled}"',
@@ -153,7 +154,7 @@ class FullLayout(Layout):
 
 
 class SmallLayout(FullLayout):
-    """In the plain words that a small model follows best."""
+    """In the plain words that a small model follows best. Given the words "the user", it would call people that."""
 
     CHAT = (
         "You are {name}, chatting with someone by text. Speak only as {name}, in the first person, in {length}. You "
@@ -162,15 +163,25 @@ class SmallLayout(FullLayout):
         "ask about it."
     )
     ROLE_PLAY = (
-        "You are {name}, in a role-play with the user. Write only what {name} says and does next, in {length}, with "
-        "actions in *asterisks*. Answer what the user has just said or done, and keep the scene moving. Never speak or "
-        "act for the user."
+        "You are {name}, in a role-play with someone. Write only what {name} says and does next, in {length}, with "
+        "actions in *asterisks*. Answer what they have just said or done, and keep the scene moving. Never speak or "
+        "act for them."
     )
     CAST = (
         "You share the scene with {others}, whose life, work and things are not yours. You are only {name}, and you "
         'call yourself "I".'
     )
     CORRECTION = "If their message says otherwise, begin by saying what is true, in your own way."
+    THEY, WHO_THEY_ARE = "They", "Who they are"
+
+    def persona(self, scene: Scene) -> str:
+        return super().persona(scene) if scene.instruction else _as_a_person(super().persona(scene))
+
+    def background(self, entries: Sequence[str]) -> str:
+        return _as_a_person(super().background(entries))
+
+    def notes(self, scene: Scene) -> str:
+        return _as_a_person(super().notes(scene))
 
     def _length(self, scene: Scene) -> str:
         return scene.chats_length
@@ -181,7 +192,7 @@ class SmallLayout(FullLayout):
 
 
 class TerseLayout(Layout):
-    """What the speakers' adapters are trained on, and so must be given."""
+    """What the small model's adapter is trained on, and so must be given."""
 
     keeps_lines = False
     PERSONA_SHARE = 0.3
@@ -197,7 +208,9 @@ class TerseLayout(Layout):
     def notes(self, scene: Scene) -> str:
         recalled, known = self.recalled_and_known(scene)
         lore = self.lore((*scene.lore, *scene.prose.lore), int(self.room * LORE_SHARE))
-        known = " ".join(" ".join([_pins(self, scene), known, *lore, *_setting(self, scene)]).split())
+        known = " ".join(
+            " ".join([_pins(self, scene), known, *lore, *_setting(self, scene, "Who the user is")]).split()
+        )
         lines = [f"\n[Known: {known}]"] if known else []
         if recalled:
             lines.append(f"\n[{'Wrong. Correct them' if scene.correcting else 'You'}: {recalled}]")
@@ -208,13 +221,18 @@ def layout_for(settings: EngineSettings) -> type[Layout]:
     return SmallLayout if settings.profile == "small" else FullLayout
 
 
+def _as_a_person(text: str) -> str:
+    """A card's `{{user}}` arrives as "the user", since every chat shares its prompt."""
+    return re.sub(r"\b([Tt]he) user\b", r"\1 other person", text)
+
+
 def _pins(layout: Layout, scene: Scene) -> str:
     """The latest, if not all fit."""
     lines = (f'{as_name(pin.name)}: "{pin.text}"' for pin in reversed(scene.pins))
     return "".join(f"\n- {line}" for line in reversed(layout.fitting(lines, int(layout.room * PINS_SHARE))))
 
 
-def _setting(layout: Layout, scene: Scene) -> list[str]:
-    who = layout.plain(as_name(scene.history[-1].author), NAME_SHARE) or "the user"
-    titled = (f"Who {who} is", scene.plays), ("The scene", scene.authors_note)
+def _setting(layout: Layout, scene: Scene, if_nameless: str) -> list[str]:
+    who = layout.plain(as_name(scene.history[-1].author), NAME_SHARE)
+    titled = (f"Who {who} is" if who else if_nameless, scene.plays), ("The scene", scene.authors_note)
     return [f"{title}: {full_stop(layout.plain(text, SETTING_SHARE))}" for title, text in titled if text]

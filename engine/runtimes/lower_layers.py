@@ -14,7 +14,8 @@ import torch
 from torch import Tensor
 from transformers import AutoModelForCausalLM, DynamicCache
 
-from engine.loading.adapters import SHIPPED_ADAPTERS, merge_adapter
+from engine.loading.adapter_choice import readers_adapter
+from engine.loading.adapters import merge_adapter
 from engine.loading.devices import Placement
 from engine.loading.hub import load_model
 from engine.runtimes.depths import read_depths
@@ -39,7 +40,7 @@ class LowerLayers(Protocol):
 
 def load_lower_layers(model: str, placement: Placement) -> LowerLayers:
     """With the speaker's own weights, if that is the same model."""
-    adapter = SHIPPED_ADAPTERS.get(model)
+    adapter = readers_adapter(model)
     if (shared := ACCELERATED.get((model, adapter))) is not None:
         return TorchLayers(shared)
     if placement.device == "cpu":

@@ -10,13 +10,14 @@ from torch import Tensor
 from transformers import GenerationConfig
 
 from engine.errors import EngineError
-from engine.loading.adapters import SHIPPED_ADAPTERS
+from engine.loading.adapter_choice import is_terse, speakers_adapter
 from engine.loading.capacity import room_for_caches
 from engine.loading.devices import Placement, unless_out_of_memory
 from engine.loading.hub import load_config, load_tokenizer, locate
 from engine.prompt.layouts import TerseLayout, layout_for
 from engine.runtimes.prefix_cache import PrefixCache, shared_length
 from engine.runtimes.reply_tree import ReplyTree
+from engine.runtimes.saved_chats import SavedChats
 from engine.runtimes.saved_prompts import SavedPrompts
 from engine.runtimes.stateful_runtime import StatefulRuntime
 from engine.runtimes.torch_loading import load_torch_runtime
@@ -24,6 +25,7 @@ from engine.runtimes.torch_runtime import AttentionRuntime
 from engine.scene import Scene
 from engine.settings import DEFAULT_MODELS, EngineSettings, HostSettings
 from engine.speakers.cuts import Cuts
+from engine.speakers.resuming import Resuming
 from engine.speakers.templated import KEPT_CHATS, STRETCH_TOKENS, TemplatedSpeaker
 
 log = logging.getLogger(__name__)
@@ -52,16 +54,17 @@ class MovesStates(Protocol):
 
 class ChatSpeaker(TemplatedSpeaker):
     def __init__(self, settings: EngineSettings, shared: HostSettings, placement: Placement) -> None:
-        model, adapter = settings.source, _adapter(settings)
+        model, adapter = settings.source, speakers_adapter(settings)
         config = load_config(model)
         if config.is_encoder_decoder:
             raise EngineError(f'"{model}" is an encoder-decoder. Give its engine kind = "blender".')
         positions = getattr(config.get_text_config(), "max_position_embeddings", settings.context_tokens)
         window = min(settings.context_tokens, positions)
-        tokenizer, layout = load_tokenizer(model), TerseLayout if adapter else layout_for(settings)
+        tokenizer, terse = load_tokenizer(model), is_terse(adapter)
+        layout = TerseLayout if terse else layout_for(settings)
         stops = _stop_tokens(locate(model), tokenizer)
         super().__init__(tokenizer, window, settings.longest_reply(window), layout, stops)
-        self.blocks_trigrams, self.follows_instructions = bool(adapter), not adapter
+        self.blocks_trigrams, self.follows_instructions = terse, not terse
         self._fed: dict[int, list[int]] = {}  # the tokens of each open row
         self._forgotten: set[int] = set()  # rows that were open at a `forget`, and must leave nothing
         rows = shared.batch_chats * settings.worlds + 1  # one more, for reading ahead
@@ -73,13 +76,21 @@ class ChatSpeaker(TemplatedSpeaker):
             self._runtime.budget_bytes = kept_bytes
         self._unsaved: set[tuple[int, ...]] = set()  # personas' prompts that are being read
         self._cuts = Cuts(self._prompt.layout, KEPT_CHATS)
+        self._resuming: Resuming | None = None
+
+    def save_chats_in(self, saved: SavedChats) -> None:
+        self._resuming = Resuming(saved, self._saved.model, self._cache) if self._saved else None
 
     def render(self, scene: Scene) -> list[int]:
         self._cuts.follow(scene, prompt := super().render(scene))
+        if self._resuming and scene.conversation > 0:
+            self._resuming.follow(scene.conversation, prompt)
         return prompt
 
     def upcoming(self, scene: Scene) -> list[int]:
         self._cuts.follow(scene, tokens := super().upcoming(scene))
+        if self._resuming and scene.conversation > 0:
+            self._resuming.settle(scene.conversation, tokens)
         return tokens
 
     def keep(self, scene: Scene) -> list[int]:
@@ -182,14 +193,6 @@ def _load_runtime(
                 ) from None
             log.warning("%s runs on torch, which is slower: %s", settings.source, why)
     return load_torch_runtime(settings.source, placement, adapter), f"torch ({placement}), because {why}", None
-
-
-def _adapter(settings: EngineSettings) -> Path | None:
-    if settings.adapter in ("auto", "none"):
-        return SHIPPED_ADAPTERS.get(settings.source) if settings.adapter == "auto" else None
-    if not (path := Path(settings.adapter).expanduser()).is_file():
-        raise EngineError(f'There is no adapter at {path}. Check the setting, or set adapter = "auto".')
-    return path.absolute()
 
 
 def _stop_tokens(folder: Path, tokenizer: Any) -> frozenset[int]:

@@ -22,8 +22,8 @@ def write_sheet(out: Path, task: str, choices: dict[str, str], **parts: list[dic
     (out / SHEET).write_text(json.dumps(sheet, indent=1, ensure_ascii=False), encoding="utf-8")
 
 
-def read_labels(out: Path, ids: Collection[str], choices: Collection[str]) -> dict[str, str]:
-    """Empty while there is no file of labels."""
+def read_labels(out: Path, ids: Collection[str], choices: Collection[str], names: str = "") -> dict[str, str]:
+    """Empty while there is no file of labels. `names` describes choices that are too many to list."""
     if not (path := out / LABELS).exists():
         return {}
     try:
@@ -35,5 +35,6 @@ def read_labels(out: Path, ids: Collection[str], choices: Collection[str]) -> di
             f"{path} lacks {len(missing)} ids of {SHEET}, such as {missing[0]}. Label them, or delete it."
         )
     if wrong := [one for one in ids if labels[one] not in choices]:
-        raise EngineError(f'{path} gives {wrong[0]} the label "{labels[wrong[0]]}". Use one of: {", ".join(choices)}.')
+        allowed = names or f"one of: {', '.join(choices)}"
+        raise EngineError(f'{path} gives {wrong[0]} the label "{labels[wrong[0]]}". Use {allowed}.')
     return labels

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from engine.api import Character, Reply, ReplyRequest, Turn
-from engine.errors import SilenceError
+from engine.errors import DeclinedError, SilenceError
 from engine.hosting.local import LocalEngines
 from engine.reply.hearing import Recalled, read, recall
 from engine.reply.responder import Responder
@@ -79,7 +79,7 @@ class Player:
                     reply = await Responder(
                         request, settings, writer, engines.models, engines.reader_of(ENGINE), engines.worker
                     ).reply()
-                except SilenceError:
+                except (SilenceError, DeclinedError):
                     reply = Reply("", "")
             self.journal[key] = asdict(reply)
             if reply.outcome == "clean":  # with no guard, the same seed writes the same

@@ -139,9 +139,14 @@ def trainable(model: torch.nn.Module) -> dict[str, torch.Tensor]:
 
 
 def train_adapter(
-    model: Any, batches: Sequence[T], loss: Callable[[T], torch.Tensor], recipe: Recipe, out: Path
+    model: Any,
+    batches: Sequence[T],
+    loss: Callable[[T], torch.Tensor],
+    recipe: Recipe,
+    out: Path,
+    about: dict[str, str] | None = None,
 ) -> Path:
-    """Returns the adapter's file."""
+    """Returns the adapter's file, which has `about` as its metadata."""
     torch.manual_seed(recipe.seed)
     add_adapter(model, recipe.modules, recipe.rank)
     weights = trainable(model)
@@ -150,5 +155,5 @@ def train_adapter(
     precision = torch.bfloat16 if model.dtype == torch.bfloat16 else None
     run = Run(out, identity(recipe, batches), weights, lambda _: recipe.learning_rate, recipe.seed, precision)
     optimise(run, batches, loss)
-    save_adapter(out / "adapter.safetensors", adapter_factors(model))
+    save_adapter(out / "adapter.safetensors", adapter_factors(model), about=about)
     return out / "adapter.safetensors"

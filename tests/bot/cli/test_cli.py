@@ -10,6 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 from bot.cli import cli
+from engine import settings
 from engine.hosting.local import LocalEngines
 from engine.reader.models import Models
 from storage.cipher import new_key
@@ -225,6 +226,27 @@ def test_a_trained_speaker_is_probed(monkeypatch):
     assert table["+guard"][-1]["count"] == len(json.loads(file.read_text())["probes"]) == 3
     monkeypatch.setattr("engine.hosting.local.LocalEngines.writer", None)  # a finished run asks nothing again
     assert json.loads(run(line)) == table
+
+
+@pytest.mark.slow
+def test_adapters_answer_the_same_turns_and_are_compared_in_pairs(monkeypatch):
+    monkeypatch.setenv("STAYTRUE_ENGINES__CHAT__MODEL", settings.SMALL_MODEL)
+    line = "eval speaker --set tuning --limit 1 --json --out pairs"
+    run(line)
+    turns = [turn for chat in json.loads(Path("pairs/to-label.json").read_text())["chats"] for turn in chat["messages"]]
+    journals = (
+        json.loads(one) for file in Path("pairs").glob("*.jsonl") for one in file.read_text().splitlines() if one
+    )
+    assert {one["reply"] for turn in turns for one in turn["replies"]} == {
+        one["text"] for each in journals for one in each.values()
+    }
+    labels = {one["id"]: "poor" for turn in turns for one in turn["replies"]}
+    labels |= {turn["id"]: turn["replies"][0]["id"] for turn in turns}
+    Path("pairs/labels.json").write_text(json.dumps(labels))
+    table = {one["name"]: one for one in json.loads(run(line))["adapter: auto"]}
+    assert (table["Poor replies"]["value"], table["Poor replies"]["count"]) == (100, len(turns))
+    (preferred,) = (one for name, one in table.items() if name.startswith("Preferred"))
+    assert preferred["count"] == sum(len(turn["replies"]) == 2 for turn in turns) > 0
 
 
 @pytest.mark.slow

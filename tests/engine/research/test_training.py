@@ -18,8 +18,8 @@ from engine.research.training import loop
 from engine.research.training.judge import pair_loss
 from engine.research.training.judge_pairs import split
 from engine.research.training.lesson_files import LESSONS
+from engine.research.training.packs import Pack, pack_loss
 from engine.research.training.self_harm import train_self_harm
-from engine.research.training.speaker import pack, pack_loss
 from engine.settings import EngineSettings
 from engine.text import words
 from tests.engine import tiny_models
@@ -40,12 +40,12 @@ def test_a_pack_costs_what_its_lessons_cost_alone(fresh):
         model(torch.tensor([prompt + reply]), labels=torch.tensor([[-100] * len(prompt) + reply])).loss * len(reply)
         for prompt, reply in zip(PROMPTS, REPLIES, strict=True)
     ]
-    assert pack_loss(model, pack(PROMPTS, REPLIES)).item() == pytest.approx(sum(alone).item() / 5, abs=1e-4)
+    assert pack_loss(model, Pack(PROMPTS, REPLIES)).item() == pytest.approx(sum(alone).item() / 5, abs=1e-4)
 
 
 def test_a_resumed_run_equals_an_unbroken_one_and_its_file_gives_the_trained_model(fresh, tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "CHECKPOINT_EVERY_STEPS", 4)
-    packs = [pack(PROMPTS, REPLIES)] * 10
+    packs = [Pack(PROMPTS, REPLIES)] * 10
 
     def train(out, dies_after=math.inf, recipe=RECIPE):
         model, steps = fresh(), []

@@ -49,10 +49,10 @@ def test_a_missing_cut_off_or_mismatched_model_is_named(tmp_path):
 
 
 def test_another_models_adapter_is_refused(tmp_path):
-    from engine.speakers.chat import SHIPPED_ADAPTERS
+    from engine.loading.adapter_choice import SHIPPED_ADAPTERS
 
     with pytest.raises(EngineError, match="trained for another model"):
-        load(tiny_models.sliding_window(tmp_path), runtime="torch", adapter=str(*SHIPPED_ADAPTERS.values()))
+        load(tiny_models.sliding_window(tmp_path), runtime="torch", adapter=str([*SHIPPED_ADAPTERS.values()][-1]))
 
 
 def test_a_conversion_that_cannot_be_done_leaves_no_graph_and_falls_back_to_torch(tmp_path, monkeypatch):

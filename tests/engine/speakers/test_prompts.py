@@ -10,7 +10,7 @@ from engine.errors import EngineError
 from engine.loading.devices import Placement
 from engine.loading.hub import load_tokenizer
 from engine.prompt.chat_prompt import ChatPrompt
-from engine.prompt.layouts import FullLayout, TerseLayout
+from engine.prompt.layouts import FullLayout, SmallLayout, TerseLayout
 from engine.scene import Scene
 from engine.settings import EngineSettings, HostSettings
 from engine.speakers import load_speaker
@@ -199,3 +199,13 @@ def test_what_was_said_earlier_comes_before_the_message_and_names_the_asker_in_a
         scene = Scene("Ada", FACTS, history, group=group, notes=('The user said: "I have a newt."',))
         text = tokenizer.decode(prompt.render(scene))
         assert text.index(f'{who} said: "I have a newt."') < text.index("what was my pet")
+
+
+@pytest.mark.parametrize("role_play", [False, True])
+def test_a_small_model_is_never_told_of_the_user(tokenizer, role_play):
+    prose = Prose("Ada is fond of the user.", post_history="Tease the user.", role_play=role_play)
+    told = {"notes": ('The user said: "I have a newt."',), "lore": ("The user owes her a clock.",), "plays": "A thief"}
+    scene = Scene("Ada", ("I trust the user.",), (Turn("what was my pet"),), prose=prose, recalled=FACTS, **told)
+    small, full = (tokenizer.decode(ChatPrompt(tokenizer, 900, one).render(scene)) for one in (SmallLayout, FullLayout))
+    assert (small.lower().count("the user"), full.lower().count("the user") >= 6) == (0, True)
+    assert all(words in small for words in ('They said: "I have a newt."', "owes her a clock", "A thief"))
