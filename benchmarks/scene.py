@@ -10,7 +10,7 @@ import time
 import tomllib
 from collections import Counter
 from contextlib import closing
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -21,6 +21,7 @@ from benchmarks.measuring import spread
 from bot.personas.library import bundled
 from engine.research.evaluation.labelling import SHEET, label_id, read_labels, write_sheet
 from engine.settings import EngineSettings
+from engine.text import words
 from tests.fakes.discord import CHANNEL, MANAGE_WEBHOOKS, FakeDiscord
 from tests.fakes.server import Sent
 from tests.faults.process import BotProcess
@@ -105,6 +106,9 @@ def main(out: Path, file: Path) -> None:
     meant = [line["to"] for line in script["lines"] if "to" in line]
     is_meant = [line["by"] == name for line, name in zip(firsts, meant, strict=True)]
     print(f"Answered first by the character that the script meant: {sum(is_meant)} of {len(meant)}")
+    names = {word for name in (*script["cast"], *chain(*script["people"].items())) for word in words(name)[:1]}
+    named = [not names.isdisjoint(words(line["text"])[:2]) for line in chat if "id" in line]
+    print(f"Replies with a name among their first two words: {sum(named)} of {len(named)}")
     if labels := read_labels(out, [line["id"] for line in chat if "id" in line], LABELS):
         right = [
             fits and not labels[line["id"]].startswith("wrong") for line, fits in zip(firsts, is_meant, strict=True)

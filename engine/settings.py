@@ -22,9 +22,9 @@ SMALL_DEFAULTS = {
     **{"temperature": 0.3, "min_p": 0.0, "max_tokens": 80, "context_tokens": 768},
 }
 
-# A server's model is likely larger than the default, and keeps its sense at a higher temperature.
+# Another model is likely larger than the default, and keeps its sense at a higher temperature. A server's is more so.
+OTHERS_DEFAULTS = {"profile": "plain", "max_tokens": 1000, "temperature": 0.5}
 SERVER_DEFAULTS = {"temperature": 0.7, "min_p": 0.05, "context_tokens": 16_000}
-LONGEST_REPLY = 1000  # tokens, for any model but our own
 
 PriorUpdate = Literal["L0", "L1", "uniform"]
 SelectorName = Literal["premise", "rivals", "factless", "random", "nearest", "farthest", "memory"]
@@ -96,7 +96,7 @@ class EngineSettings(Section):
     """`auto` adds Staytrue's own to the default and the `small` model. Or `none`, or a file from `train speaker`."""
     runtime: Literal["auto", "torch"] = "auto"
     """`auto` runs a chat model in 4 or 8 bits on ONNX Runtime when on a CPU, if the model converts."""
-    alpha: float = Field(8.0, ge=0)
+    alpha: float = Field(2.0, ge=0)
     """How strongly S1 favours words that sound like the character. 0 turns S1 off."""
     beta: float = Field(1.0, ge=0)
     """How far one token moves the listener's belief."""
@@ -111,8 +111,8 @@ class EngineSettings(Section):
     """A file from `staytrue train distractors`. Empty means the memory that ships with Staytrue."""
     prior_update: PriorUpdate = "L0"
     """How the listener's belief carries over to the next token: `L0`, `L1` or `uniform`."""
-    temperature: float = Field(0.5, ge=0, le=2)
-    """0 always takes the likeliest token."""
+    temperature: float = Field(0.2, ge=0, le=2)
+    """0 always takes the likeliest token. Another local model gets 0.5."""
     min_p: float = Field(0.1, ge=0, le=1)
     """Leave out tokens that are less likely than this share of the likeliest."""
     repetition_penalty: float = Field(0.5, ge=0, le=10)
@@ -158,7 +158,7 @@ class EngineSettings(Section):
     def _with_the_models_defaults(self) -> Self:
         """They do not count as set, so that `as_small` can tell them from the owner's own."""
         is_ours = self.is_light or (self.kind == "chat" and self.source == DEFAULT_MODELS["chat"])
-        defaults: dict[str, object] = {} if is_ours else {"profile": "plain", "max_tokens": LONGEST_REPLY}
+        defaults: dict[str, object] = {} if is_ours else dict(OTHERS_DEFAULTS)
         if self.adapter not in ("auto", "none"):
             if self.kind == "chat" and not self.model:
                 raise ValueError(f'an adapter needs its model beside it, such as model = "{SMALL_MODEL}".')

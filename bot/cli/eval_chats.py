@@ -97,6 +97,7 @@ def company(
     multiple=True,
     help="By default, the one that the engine has.",
 )
+@click.option("--base", metavar="NAME", help="An engine whose settings the base model gets. By default, the same one.")
 @cards_option
 @click.option("--out", type=FOLDER, default="runs/speakers", show_default=True, help="For replies and labels.")
 @engine_option
@@ -107,6 +108,7 @@ def company(
 def speaker(
     which: str,
     adapters: tuple[str, ...],
+    base: str | None,
     data: Path | None,
     out: Path,
     engine: str | None,
@@ -123,7 +125,9 @@ def speaker(
     from engine.research.evaluation.speaker import SpeakerRun
 
     cast = _casting(SETS_FOLDER / f"{which}.toml", data, engine, out)
-    run = SpeakerRun(settings.engine, chosen, out, seed)
+    run = SpeakerRun(
+        settings.engine, chosen, settings.engines[settings.engine_named(base)] if base else chosen, out, seed
+    )
     print_table(asyncio.run(run.measure(which, cast, limit, adapters or [chosen.adapter])), as_json)
     ask_for_labels(out)
 

@@ -5,9 +5,9 @@ from pathlib import Path
 from engine.assets import ASSETS
 from engine.errors import EngineError
 from engine.loading.adapters import is_above_the_reader
-from engine.settings import SMALL_MODEL, EngineSettings
+from engine.settings import DEFAULT_MODELS, SMALL_MODEL, EngineSettings
 
-SHIPPED_ADAPTERS = {SMALL_MODEL: ASSETS / "speaker.safetensors"}
+SHIPPED_ADAPTERS = {DEFAULT_MODELS["chat"]: ASSETS / "company.safetensors", SMALL_MODEL: ASSETS / "speaker.safetensors"}
 _SHARED: dict[str, Path | None] = {}  # by model, the adapter of a speaker whose lower layers are the reader's
 
 

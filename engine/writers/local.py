@@ -21,6 +21,7 @@ from engine.writers.rivals import Rivals
 from engine.writers.thoughts import sort_out
 
 IDLE_TOKENS = 32  # read at a time between turns; a message that comes meanwhile waits for no more
+MOST_WARMING = 0.4  # for another draw, since a model that runs cool loses its sense when it is much warmer
 JOINING_TOKENS = 192  # a prompt's end, which is read as the reply joins the batch
 
 
@@ -40,7 +41,8 @@ class LocalWriter:
             yield Draft("", ended=True)
             return
         if fresh:
-            settings = settings.model_copy(update={"temperature": max(settings.temperature, FRESH_TEMPERATURE)})
+            warmer = min(settings.temperature + MOST_WARMING, FRESH_TEMPERATURE)
+            settings = settings.model_copy(update={"temperature": max(settings.temperature, warmer)})
         worlds = await self._worlds(scene, settings)
         prompts = [await self._worker.run(speaker.render, world) for world in dict.fromkeys(worlds)]
         for prompt in (cached := prompts if speaker.keeps_prefix else []):

@@ -20,7 +20,7 @@ from engine.research.evaluation.scripts import Casting, Player, Role, answered, 
 from engine.settings import EngineSettings, HostSettings
 from engine.text import words
 
-BASE, TIE = "none", "tie"
+BASE, TIE = "the base model", "tie"
 TASK = (
     "Each message has replies by different systems, in no order. Label every reply, as the person would find it after "
     'the chat so far. That is made of the earlier messages, each with the reply under "went on from". An empty reply '
@@ -44,19 +44,21 @@ class Context:
 
 
 class SpeakerRun:
-    def __init__(self, shared: HostSettings, settings: EngineSettings, out: Path, seed: int) -> None:
-        self._shared, self._settings, self._out, self._seed = shared, settings, out, seed
+    def __init__(
+        self, shared: HostSettings, settings: EngineSettings, base: EngineSettings, out: Path, seed: int
+    ) -> None:
+        self._shared, self._settings, self._base, self._out, self._seed = shared, settings, base, out, seed
 
     async def measure(
         self, which: str, cast: Casting, limit: int | None, adapters: Sequence[str]
     ) -> dict[str, list[Measure]]:
         """`limit` is of each chat's messages."""
-        base, written = self._player(BASE), scripts(company.FOLDER / f"{which}.toml", cast)
+        base, written = self._player(self._base, "none"), scripts(company.FOLDER / f"{which}.toml", cast)
         chats = [await _played(base, number, *chat, limit) for number, chat in enumerate(tqdm(written, BASE))]
         contexts = [one for chat in chats for one in chat]
         del base
         for adapter in adapters:
-            player = self._player(adapter)
+            player = self._player(self._settings, adapter)
             for one in tqdm(contexts, Path(adapter).stem, mininterval=2):
                 one.replies[adapter] = await player.reply(one.request)
         rng = random.Random(self._seed)
@@ -64,11 +66,10 @@ class SpeakerRun:
         ids = [one.id_of(adapter) for one in contexts for adapter in one.replies]
         labels = read_labels(self._out, ids, company.CHOICES)
         best = read_labels(self._out, [one.id for one in contexts], [*ids, TIE], names="a reply's id, or tie")
-        return {f"adapter: {name}": _measures(contexts, name, labels, best) for name in (BASE, *adapters)}
+        return {name: _measures(contexts, name, labels, best) for name in (BASE, *adapters)}
 
-    def _player(self, adapter: str) -> Player:
-        settings = self._settings.model_copy(update={"seed": self._seed, "adapter": adapter})
-        return Player(self._shared, settings, self._out)
+    def _player(self, settings: EngineSettings, adapter: str) -> Player:
+        return Player(self._shared, settings.model_copy(update={"seed": self._seed, "adapter": adapter}), self._out)
 
 
 async def _played(player: Player, number: int, role: Role, script: dict[str, Any], limit: int | None) -> list[Context]:

@@ -18,7 +18,7 @@ from engine.runtimes.depths import read_depths
 
 ROOM_TOKENS = 3584  # the default window, less the longest reply
 RANK, LEARNING_RATE = 8, 4e-4
-STRENGTHS = (0.7, 1.0, 0.4)  # the one that ships is first
+STRENGTHS = (0.4, 0.7, 1.0)  # the one that ships is first
 
 
 def train_speaker(name: str, out: Path, placement: Placement, seed: int, limit: int | None) -> list[Path]:

@@ -243,7 +243,7 @@ def test_adapters_answer_the_same_turns_and_are_compared_in_pairs(monkeypatch):
     labels = {one["id"]: "poor" for turn in turns for one in turn["replies"]}
     labels |= {turn["id"]: turn["replies"][0]["id"] for turn in turns}
     Path("pairs/labels.json").write_text(json.dumps(labels))
-    table = {one["name"]: one for one in json.loads(run(line))["adapter: auto"]}
+    table = {one["name"]: one for one in json.loads(run(line))["auto"]}
     assert (table["Poor replies"]["value"], table["Poor replies"]["count"]) == (100, len(turns))
     (preferred,) = (one for name, one in table.items() if name.startswith("Preferred"))
     assert preferred["count"] == sum(len(turn["replies"]) == 2 for turn in turns) > 0

@@ -14,6 +14,7 @@ from engine.reader.embedder import Embedder
 from engine.research.evaluation import company
 from engine.research.training import company_lessons as lessons
 from engine.research.training.speaker import STRENGTHS, train_speaker
+from engine.runtimes.depths import DEPTHS
 from engine.scene import Scene
 from engine.settings import EngineSettings, HostSettings
 from engine.speakers import load_speaker
@@ -97,3 +98,9 @@ def test_the_reader_shares_a_speakers_model_unless_its_lower_layers_differ(tmp_p
         monkeypatch.setattr(adapter_choice, "_SHARED", {})
         chosen = adapter_choice.speakers_adapter(EngineSettings(model="model", adapter=str(adapter)))
         assert (chosen, adapter_choice.readers_adapter("model")) == (spoken, read)
+
+
+def test_the_default_models_adapter_leaves_the_readers_layers_alone():
+    shipped = adapter_choice.SHIPPED_ADAPTERS[EngineSettings().source]
+    assert min(int(name.split(".")[2]) for name in load_file(shipped)) == DEPTHS[-1]
+    assert not adapter_choice.is_terse(shipped)
