@@ -9,11 +9,9 @@ import click
 import torch
 from torch import Tensor
 
-from benchmarks.workload import ODILE
+from benchmarks.workload import ODILE, lesson_turns
 from engine.api import Turn
 from engine.loading.devices import Placement
-from engine.research.labelled_chats import labelled_chats
-from engine.research.training.lesson_files import LESSONS
 from engine.scene import Scene, scene_of
 from engine.settings import EngineSettings, HostSettings
 from engine.speakers import load_speaker
@@ -43,8 +41,7 @@ def chances(speaker: Speaker, turns: Sequence[Turn]) -> Tensor:
 @click.option("--cuts", default=5)
 def main(cuts: int) -> None:
     speaker = load_speaker(EngineSettings(), HostSettings(), Placement("cpu", torch.float32))
-    asked = (turn for chat in labelled_chats(LESSONS / "chats" / "everyday.txt") for turn in chat.turns)
-    said = [one for turn in asked for one in (Turn(turn.message.text), Turn(turn.replies[0].text, own=True))]
+    said = lesson_turns()
     length, moving, reading, distances = DROPPED + KEPT + 2 * REPLIES, [], [], []
     read(speaker, persona := scene_of(ODILE, ()))
     speaker.keep(persona)

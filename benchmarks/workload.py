@@ -6,6 +6,8 @@ from typing import Any
 
 from engine.api import Character, Reply, ReplyRequest, Turn
 from engine.hosting.local import LocalEngines
+from engine.research.labelled_chats import labelled_chats
+from engine.research.training.lesson_files import LESSONS
 from engine.s1 import decoding
 from engine.settings import EngineSettings, HostSettings
 from engine.speakers import load_speaker
@@ -79,3 +81,9 @@ class Chat:
         seconds = time.perf_counter() - started
         self.request = replace(self.asked, history=(*self.asked.history, Turn(reply.text, own=True)))
         return seconds, reply
+
+
+def lesson_turns() -> list[Turn]:
+    """Ordinary messages and their replies, by turns."""
+    asked = (turn for chat in labelled_chats(LESSONS / "chats" / "everyday.txt") for turn in chat.turns)
+    return [one for turn in asked for one in (Turn(turn.message.text), Turn(turn.replies[0].text, own=True))]

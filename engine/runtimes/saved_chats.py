@@ -55,12 +55,16 @@ class SavedChats:
             blocks.append(Block(end, self._folder / str(conversation) / digest[32:48].hex(), AESGCM(digest[:32])))
         return blocks
 
-    def write(self, block: Block, states: bytes) -> None:
+    def write(self, block: Block, states: bytes) -> bool:
+        """Returns False if the disk or the budget has no room for the chat as far as this block."""
         with _if_possible():
             self._folder.mkdir(0o700, parents=True, exist_ok=True)
-            if self._budget and shutil.disk_usage(self._folder).free > LEAST_FREE_BYTES:
+            fits = len(states) * block.end / BLOCK_TOKENS < self._budget
+            if fits and shutil.disk_usage(self._folder).free > LEAST_FREE_BYTES:
                 block.file.parent.mkdir(exist_ok=True)
                 block.file.write_bytes((nonce := os.urandom(NONCE_BYTES)) + block.cipher.encrypt(nonce, states, None))
+                return True
+        return False
 
     def keep_only(self, conversation: int, blocks: Sequence[Block]) -> None:
         with _if_possible():

@@ -20,7 +20,8 @@ class Resuming:
         unsaved = [block for block in blocks[: known // BLOCK_TOKENS] if not block.file.exists()]
         for block in unsaved:
             states = _last_tokens(self._cache.find(tokens[: block.end]), BLOCK_TOKENS)
-            self._saved.write(block, save({"states": states}))
+            if not self._saved.write(block, save({"states": states})):
+                break
         if unsaved:
             self._saved.trim()
         for block in blocks[known // BLOCK_TOKENS :]:

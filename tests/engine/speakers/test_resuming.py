@@ -101,6 +101,15 @@ def test_the_quietest_chats_go_when_they_are_old_or_the_room_is_used_up(start, t
     assert {one.name for one in tmp_path.iterdir()} == {"1", "2"}
 
 
+def test_a_chat_keeps_as_much_as_fits_and_nothing_on_a_full_disk(start, tmp_path, monkeypatch):
+    read(start(), CHAT)
+    read(start(budget=2.5 * next(tmp_path.glob("1/*")).stat().st_size), replace(CHAT, conversation=2))
+    assert [file.parent.name for file in tmp_path.glob("*/*")] == ["2", "2"]
+    monkeypatch.setattr(saved_chats, "LEAST_FREE_BYTES", 10**18)
+    read(start(), CHAT)
+    assert not (tmp_path / "1").exists()
+
+
 async def test_a_forgotten_chat_is_erased_even_by_a_process_that_has_loaded_no_model(start, tmp_path):
     def engines():
         return LocalEngines(HostSettings(), {"chat": SETTINGS}, lambda *_: start(), SavedChats(tmp_path, "key", 10**9))
