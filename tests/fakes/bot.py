@@ -47,7 +47,7 @@ if __name__ == "__main__":
     torch.set_num_threads(1)  # a script has no work for more, and idle ones would spin
     speaker = ScriptedSpeaker(script)
     speaker.pause = lambda: time.sleep(0.03)
-    app.LocalEngines = lambda *settings: LocalEngines(*settings, load=lambda *_: speaker)
+    app.LocalEngines = lambda *settings, saved: LocalEngines(*settings, load=lambda *_: speaker)
     Jobs.score = skip_scoring
     lanes.FIRST_PAUSE_SECONDS, lanes.LONGEST_PAUSE_SECONDS = 0.05, 0.2
     sessions.BURST_PAUSE_SECONDS = discord_client.GUILD_WAIT_SECONDS = 0.1
