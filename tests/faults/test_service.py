@@ -24,3 +24,9 @@ def test_the_service_s_user_can_work_from_another_user_s_folder(tmp_path, mode):
             os.seteuid(user)
             tmp_path.chmod(0o700)
     assert configs[0].tokens == {"telegram": "1:a"}
+
+
+@pytest.fixture(autouse=True)
+def _codec_is_loaded():
+    """The other user may be unable to read this Python's own files."""
+    "".encode("utf-8-sig")
