@@ -69,7 +69,7 @@ def guard(
 ) -> None:
     """Replay labelled replies through the guard and the report's scoring, with an engine's reader."""
     settings = current_config().settings
-    chosen = settings.engines[settings.engine_named(engine or settings.engine.default)]
+    chosen = settings.chosen_engine(engine)
     from engine.reader.models import Models
     from engine.research.evaluation.corpora import DataFolder
     from engine.research.evaluation.guard import FOLDER, GuardRun

@@ -76,7 +76,7 @@ def company(
 ) -> None:
     """Play ordinary chats to an engine and to its model with a plain prompt. Run it again once they are labelled."""
     settings = current_config().settings
-    chosen = settings.engines[settings.engine_named(engine or settings.engine.default)]
+    chosen = settings.chosen_engine(engine)
     from engine.research.evaluation.company import FOLDER as SETS_FOLDER
     from engine.research.evaluation.company import PLAIN, UNGUARDED, WITHOUT_S1, CompanyRun
 
@@ -118,16 +118,14 @@ def speaker(
 ) -> None:
     """Have adapters answer the same turns as their base model. Run it again once they are labelled."""
     settings = current_config().settings
-    chosen = settings.engines[settings.engine_named(engine or settings.engine.default)]
+    chosen = settings.chosen_engine(engine)
     if chosen.kind != "chat" or chosen.is_gguf:
         raise click.UsageError("That engine takes no adapter. Choose a local chat model.")
     from engine.research.evaluation.company import FOLDER as SETS_FOLDER
     from engine.research.evaluation.speaker import SpeakerRun
 
     cast = _casting(SETS_FOLDER / f"{which}.toml", data, engine, out)
-    run = SpeakerRun(
-        settings.engine, chosen, settings.engines[settings.engine_named(base)] if base else chosen, out, seed
-    )
+    run = SpeakerRun(settings.engine, chosen, settings.chosen_engine(base) if base else chosen, out, seed)
     print_table(asyncio.run(run.measure(which, cast, limit, adapters or [chosen.adapter])), as_json)
     ask_for_labels(out)
 
@@ -162,7 +160,7 @@ def probes(
 ) -> None:
     """Put leading questions and pressure to the character. Run it again once they are labelled."""
     settings = current_config().settings
-    chosen = settings.engines[settings.engine_named(engine or settings.engine.default)]
+    chosen = settings.chosen_engine(engine)
     from engine.research.evaluation.casual_probes import CasualProbeRun
 
     casual = CasualProbeRun(settings.engine, chosen, out, seed)

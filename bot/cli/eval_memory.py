@@ -70,7 +70,7 @@ def memory(
     """Ask about things that were said long ago, or never. Run it again once the replies are labelled."""
     config, cases = current_config(), MemorySet.named(which)
     settings = config.settings.model_copy(update={"database": DatabaseSettings()})
-    chosen = settings.engines[settings.engine_named(engine or settings.engine.default)]
+    chosen = settings.chosen_engine(engine)
     chat = cases.chat(DataFolder(data).convai2("train"), seed)
     from engine.research.evaluation.scripts import Player
 

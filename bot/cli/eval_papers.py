@@ -154,7 +154,7 @@ def _sample(items: Iterable["Item"], limit: int | None) -> list["Item"]:
 
 def _run(engine: str | None, out: Path) -> "PaperRun":
     settings = current_config().settings
-    speaker = settings.engines[settings.engine_named(engine or settings.engine.default)]
+    speaker = settings.chosen_engine(engine)
     from engine.research.evaluation.paper_run import PaperRun
 
     return PaperRun(settings.engine, speaker, out)

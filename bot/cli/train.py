@@ -192,7 +192,7 @@ def distractors(
     if own_worlds and not engine:
         raise click.UsageError("--own-worlds needs a model that can write rivals. Add --engine chat.")
     settings, dialogues = current_config().settings, DataFolder(data).convai2("train")
-    labeller = settings.engines[settings.engine_named(engine)] if engine else EngineSettings(model=LABELLER)
+    labeller = settings.chosen_engine(engine) if engine else EngineSettings(model=LABELLER)
     from engine.research.training.distractors import MemoryRecipe, train_distractors
 
     recipe = MemoryRecipe(limit, tried, _from_anywhere(encoder), slots, neighbours, seed, own_worlds)

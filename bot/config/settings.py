@@ -232,6 +232,10 @@ class Settings(Section):
             raise UserError(f'There is no engine "{typed}". {suggest(name, self.engines)}')
         return name
 
+    def chosen_engine(self, typed: str | None) -> EngineSettings:
+        """The default one, unless another is named."""
+        return self.engines[self.engine_named(typed or self.engine.default)]
+
 
 @dataclass(frozen=True)
 class Config:

@@ -32,6 +32,10 @@ class Placement:
         return f"{self.device}, {str(self.dtype).removeprefix('torch.')}"
 
 
+# In float32 an encoder's weights stay mapped from their file, and most of them are words that a community never uses.
+MAPPED = Placement("cpu", torch.float32)
+
+
 def is_out_of_memory(error: Exception) -> bool:
     """MPS and the CPU raise a plain RuntimeError."""
     plainly = isinstance(error, RuntimeError) and any(one in str(error) for one in _OUT_OF_MEMORY)

@@ -12,7 +12,7 @@ from transformers import AutoModelForSequenceClassification
 
 from engine.errors import EngineError
 from engine.loading.adapters import Changes, adapter_changes, applied
-from engine.loading.devices import Placement
+from engine.loading.devices import MAPPED, Placement
 from engine.loading.hub import load_model, load_tokenizer
 from engine.reader.deberta import narrow_positions
 from engine.text import fold
@@ -74,11 +74,11 @@ def _with_words_on_disk(name: str, placement: Placement) -> Any:
     """Most of such a model is its table of words, of which a chat uses few. On a CPU it stays mapped from its file."""
     if placement.device != "cpu":
         return load_model(AutoModelForSequenceClassification, name, placement)
-    model = load_model(AutoModelForSequenceClassification, name, Placement("cpu", torch.float32))
+    model = load_model(AutoModelForSequenceClassification, name, MAPPED)
     model.set_input_embeddings(None)
     model.to(placement.dtype)
     # Mapped anew, so that the pages which the conversion read are let go.
-    words = load_model(AutoModelForSequenceClassification, name, Placement("cpu", torch.float32)).get_input_embeddings()
+    words = load_model(AutoModelForSequenceClassification, name, MAPPED).get_input_embeddings()
     words.register_forward_hook(lambda _words, _ids, looked_up: looked_up.to(placement.dtype))
     model.set_input_embeddings(words)
     return model

@@ -7,7 +7,7 @@ import torch
 from transformers import AutoModel
 
 from engine.assets import ASSETS
-from engine.loading.devices import Placement
+from engine.loading.devices import MAPPED, Placement
 from engine.loading.hub import load_model, load_tokenizer
 from engine.reader.embedder import Vectors
 from engine.runtimes.onnx_encoder import fastest
@@ -17,8 +17,6 @@ MODEL = "ibm-granite/granite-embedding-107m-multilingual"
 # The mean vector of 600 lines of the lessons. Left in, it makes short, empty lines seem close to everything.
 CENTRE = ASSETS / "search_centre.txt"
 MAX_TOKENS, BATCH_TEXTS = 256, 16
-# In float32 the weights stay mapped from their file, and most of them are words that a community never uses.
-ON_THE_CPU = Placement("cpu", torch.float32)
 
 
 class SearchEmbedder:
@@ -26,7 +24,7 @@ class SearchEmbedder:
 
     def __init__(self, placement: Placement) -> None:
         self._tokenizer, self._centre = load_tokenizer(MODEL), np.loadtxt(CENTRE, np.float32)
-        self._encoder = fastest(load_model(AutoModel, MODEL, ON_THE_CPU if placement.device == "cpu" else placement))
+        self._encoder = fastest(load_model(AutoModel, MODEL, MAPPED if placement.device == "cpu" else placement))
 
     @torch.inference_mode()
     def embed(self, texts: Sequence[str]) -> Vectors:

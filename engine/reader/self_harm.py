@@ -13,7 +13,7 @@ from transformers import AutoModel
 
 from engine.assets import ASSETS
 from engine.loading.adapters import merge_adapter
-from engine.loading.devices import Placement
+from engine.loading.devices import MAPPED, Placement
 from engine.loading.hub import load_model, load_tokenizer
 from engine.runtimes.onnx_encoder import fastest, on_torch
 from engine.text import fold, sentences
@@ -27,12 +27,10 @@ AT_RISK_PROBABILITY, LONE_PROBABILITY = 0.5, 0.9
 MANY_SENTENCES, BATCH = 3, 16
 # A long message is read in overlapping stretches, so that no line of it is cut off.
 STRETCH_TOKENS, OVERLAP_TOKENS = 80, 24
-# In float32 the weights stay mapped from their file, and most of them are words that a community never uses.
-ON_THE_CPU = Placement("cpu", torch.float32)
 
 
 class SelfHarmReader:
-    def __init__(self, file: Path | None = SHIPPED, placement: Placement = ON_THE_CPU) -> None:
+    def __init__(self, file: Path | None = SHIPPED, placement: Placement = MAPPED) -> None:
         """With no `file`, it is yet to be trained."""
         self._tokenizer = load_tokenizer(MODEL)
         self.model = load_model(AutoModel, MODEL, placement)

@@ -6,7 +6,7 @@ import torch
 from safetensors.torch import load, save
 
 from engine.runtimes.prefix_cache import PrefixCache
-from engine.runtimes.saved_chats import BLOCK_TOKENS, SavedChats
+from engine.runtimes.saved_chats import BLOCK_TOKENS, Block, SavedChats
 
 
 class Resuming:
@@ -16,7 +16,15 @@ class Resuming:
 
     def follow(self, conversation: int, tokens: Sequence[int]) -> None:
         """Each side gets the blocks of `tokens` that only the other has."""
-        blocks, known = self._saved.blocks(self._model, conversation, tokens), self._cache.known(tokens)
+        self._exchange(tokens, self._saved.blocks(self._model, conversation, tokens))
+
+    def settle(self, conversation: int, tokens: Sequence[int]) -> None:
+        """The chat will go on from `tokens`, so what it had beside them is deleted."""
+        self._saved.keep_only(conversation, blocks := self._saved.blocks(self._model, conversation, tokens))
+        self._exchange(tokens, blocks)
+
+    def _exchange(self, tokens: Sequence[int], blocks: list[Block]) -> None:
+        known = self._cache.known(tokens)
         unsaved = [block for block in blocks[: known // BLOCK_TOKENS] if not block.file.exists()]
         for block in unsaved:
             states = _last_tokens(self._cache.find(tokens[: block.end]), BLOCK_TOKENS)
@@ -28,11 +36,6 @@ class Resuming:
             if self._cache.known(tokens) < block.end - BLOCK_TOKENS or not (stored := block.read()):
                 break  # the first is so when the chat is more than the cache can hold
             self._cache.store(tokens[: block.end], load(stored)["states"])
-
-    def settle(self, conversation: int, tokens: Sequence[int]) -> None:
-        """The chat will go on from `tokens`, so what it had beside them is deleted."""
-        self._saved.keep_only(conversation, self._saved.blocks(self._model, conversation, tokens))
-        self.follow(conversation, tokens)
 
 
 def _last_tokens(pieces: list[torch.Tensor], count: int) -> torch.Tensor:

@@ -1,6 +1,6 @@
 """The lessons as the reader's model sees them. Reading them is slow, so each chat's states are kept in a file."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from engine.reader.page import Page, Pager, Span, pieces
 from engine.reader.states import States
 from engine.research.journal import identity
 from engine.research.labelled_chats import Labelled, LabelledChat
+from engine.research.training.tree_layers import Stretch
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,16 @@ class ReadChat:
     states: Tensor  # [tokens, depths, width]
 
 
-def read_chat(chat: LabelledChat, pager: Pager, states: States, folder: Path) -> ReadChat:
+def as_in_a_chat(states: States, stretches: Sequence[Stretch]) -> Tensor:
+    for tokens, _ in sorted(stretches, key=lambda one: -len(one[0])):  # long stretches are read faster
+        for _ in states.reading(tokens):
+            pass
+    return torch.cat([states.of(*one) for one in stretches])
+
+
+def read_chat(
+    chat: LabelledChat, pager: Pager, states_of: Callable[[Sequence[Stretch]], Tensor], folder: Path
+) -> ReadChat:
     opening = pager.opening(chat.bounds)
     wanted, examples, count = [(opening.tokens, 0)], list[Example](), len(opening.tokens)
     for said, own, page, spans in _pages(chat, pager, opening):
@@ -45,10 +55,7 @@ def read_chat(chat: LabelledChat, pager: Pager, states: States, folder: Path) ->
             examples.append(Example(said, own, moved, examples[-1].turning if own else count - 1))
     if not (file := folder / f"{identity(wanted)[:24]}.safetensors").exists():
         folder.mkdir(parents=True, exist_ok=True)
-        for tokens, _ in sorted(wanted, key=lambda one: -len(one[0])):  # long stretches are read faster
-            for _ in states.reading(tokens):
-                pass
-        write_whole(file, save({"states": torch.cat([states.of(*one) for one in wanted]).bfloat16()}))
+        write_whole(file, save({"states": states_of(wanted).bfloat16()}))
     return ReadChat(chat, opening.lines, examples, load_file(file)["states"])
 
 
