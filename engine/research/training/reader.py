@@ -2,10 +2,10 @@
 
 import logging
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +22,9 @@ from engine.reader.states import States
 from engine.research.journal import identity
 from engine.research.labelled_chats import labelled_chats
 from engine.research.training.lesson_files import LESSONS
-from engine.research.training.lesson_states import ReadChat, read_chat
+from engine.research.training.lesson_states import ReadChat, as_in_a_chat, read_chat
 from engine.research.training.reader_batches import UNKNOWN, Batch, batch_of
+from engine.research.training.tree_layers import Stretch, TreeLayers
 from engine.runtimes.lower_layers import load_lower_layers
 from engine.settings import DEFAULT_MODELS, SMALL_MODEL
 
@@ -62,16 +63,18 @@ def train_reader(
 ) -> Path:
     pager, states = Pager(load_tokenizer(model)), States(load_lower_layers(model, placement))
 
-    def read(files: Sequence[Path]) -> list[ReadChat]:
+    def read(files: Sequence[Path], states_of: Callable[[Sequence[Stretch]], Tensor], name: str) -> list[ReadChat]:
         chats = [chat for file in files for chat in list(labelled_chats(file))[:limit]]
-        folder = out / "states" / identity(model)[:8]
-        return [read_chat(chat, pager, states, folder) for chat in tqdm(chats, "Reading", mininterval=2)]
+        folder = out / name / identity(model)[:8]
+        return [read_chat(chat, pager, states_of, folder) for chat in tqdm(chats, "Reading", mininterval=2)]
 
     # The small model needs plain single sentences too, and is quick enough to read them all.
     folders = ["chats", "sentences"] if model == SMALL_MODEL else ["chats"]
-    chats = read([*(file for folder in folders for file in sorted((LESSONS / folder).iterdir())), *lessons])
+    files = [*(file for folder in folders for file in sorted((LESSONS / folder).iterdir())), *lessons]
+    chats = read(files, TreeLayers(model, placement).states, "lessons")
+    tuning = read(sorted(TUNING.iterdir()), partial(as_in_a_chat, states), "tuning")
     heads = fitted(model, [chat for place, chat in enumerate(chats) if place % HELD_OUT], seed)
-    held_out = [batch_of(chat, heads) for chat in (*chats[::HELD_OUT], *read(sorted(TUNING.iterdir())))]
+    held_out = [batch_of(chat, heads) for chat in (*chats[::HELD_OUT], *tuning)]
     heads.about = with_thresholds(heads, held_out)
     heads.save(file := out / "reader.safetensors")
     return file
