@@ -29,7 +29,7 @@ from engine.speakers import load_speaker
 from engine.text import sentence_spans
 
 CHATS = Path(__file__).with_name("chats")
-COMPARED_TURNS, NEW_CHATS = 20, 8
+COMPARED_TURNS, BUSY_TURNS, NEW_CHATS = 20, 10, 8
 EARLY, LATE = slice(1, 15), slice(52, 68)  # the turns about the fifth and the sixtieth
 READING_WORDS_A_SECOND, TYPING_WORDS_A_SECOND = 250 / 60, 40 / 60
 
@@ -47,7 +47,7 @@ class Chats:
     """The terminal chat, with a person's pauses."""
 
     def __init__(self, db: Any) -> None:
-        config, self._terminal = load_config(), Terminal("nobody")
+        config, self._terminal, self.pauses = load_config(), Terminal("nobody"), True
         self.engines = LocalEngines(config.settings.engine, config.settings.engines, self._load)
         self.services = Services(config, db, self.engines, {"terminal": self._terminal})
         self._reception = Reception(self.services, CommandRuns(self.services))
@@ -68,7 +68,8 @@ class Chats:
         await warm(self.services, person.place)
         for message in messages:
             to_read = len(timed[-1].text.split()) if timed else 0
-            await self._pause(to_read / READING_WORDS_A_SECOND + len(message.split()) / TYPING_WORDS_A_SECOND)
+            if self.pauses:
+                await self._pause(to_read / READING_WORDS_A_SECOND + len(message.split()) / TYPING_WORDS_A_SECOND)
             self._scenes.clear()
             shown.clear()
             started = time.perf_counter()
@@ -125,6 +126,11 @@ async def measure(db: Any, card: Path | None, turns: int) -> None:
     odile, messages = (await db.read(library.find, "odile")).persona_id, _messages("evening")[:turns]
     long = await chats.chat("long", odile, messages)
     beside_peer("An ordinary chat", peer, chats.speaker, long[:COMPARED_TURNS])
+    firsts = [one.first for one in long]
+    print(f"The longest wait for a first sentence in {len(long)} turns: {max(firsts) / median(firsts):.1f} medians")
+    chats.pauses = False
+    beside_peer("With no pauses", peer, chats.speaker, await chats.chat("busy", odile, messages[-BUSY_TURNS:]))
+    chats.pauses = True
     if long[LATE]:
         early, late = (np.percentile([one.first for one in long[part]], 95) for part in (EARLY, LATE))
         print(f"First sentence about turn 60 against turn 5, 95th percentile: {late:.2f} s, {late / early:.2f} times")

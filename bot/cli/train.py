@@ -55,7 +55,7 @@ def judge(data: Path, out: Path, limit: int | None, seed: int) -> None:
 @seed_option
 @config_option
 def reader(small: bool, lessons: tuple[Path, ...], out: Path, limit: int | None, seed: int) -> None:
-    """Fit the reader's heads to the bundled lessons."""
+    """Fit the reader to the bundled lessons."""
     settings = current_config().settings
     from engine.loading.devices import place
     from engine.research.training.reader import train_reader

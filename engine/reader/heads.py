@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from torch.nn.functional import gelu, normalize, rms_norm
 
 from engine.files import write_whole
+from engine.loading.adapters import Changes
 from engine.reader.choice import no_reader
 
 Kind = Literal[
@@ -54,6 +55,7 @@ class Heads(nn.Module):
     def __init__(self, about: About) -> None:
         super().__init__()
         self.about, size = about, about.depths * about.width
+        self.changes: Changes = {}  # the adapter under them, by the modules of the model's body
         self.register_buffer("centre", torch.zeros(size))
         self.register_buffer("scale", torch.ones(size))
         self.hidden = nn.Linear(size, HIDDEN)
@@ -104,7 +106,10 @@ class Heads(nn.Module):
         return frozenset(kind for kind, chance in chances.items() if chance >= self.about.sure.get(f"{side} {kind}", 2))
 
     def save(self, file: Path) -> None:
-        weights = {name: weight.half() for name, weight in self.state_dict().items()}
+        factors = {
+            f"{side}/{name}": one for name, pair in self.changes.items() for side, one in zip("BA", pair, strict=True)
+        }
+        weights = {name: weight.detach().cpu().half() for name, weight in (self.state_dict() | factors).items()}
         write_whole(file, save(weights, {KEY: json.dumps({"format": FORMAT} | asdict(self.about))}))
 
     @classmethod
@@ -115,7 +120,10 @@ class Heads(nn.Module):
             if about.pop("format", None) != FORMAT:
                 raise no_reader(file, "another release wrote it, or it is another kind of file")
             heads = cls(About(**about | {"languages": tuple(about["languages"])}))
-            heads.load_state_dict(load_file(file))
+            weights = load_file(file)
+            for name in [key.removeprefix("A/") for key in weights if key.startswith("A/")]:
+                heads.changes[name] = weights.pop(f"B/{name}").float(), weights.pop(f"A/{name}").float()
+            heads.load_state_dict(weights)
         except (OSError, SafetensorError) as error:
             raise no_reader(file, "it is missing or cut off") from error
         return heads.eval()

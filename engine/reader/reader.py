@@ -1,6 +1,6 @@
 """Reads a chat's sentences in the light of what binds the character, and of all that came before them.
 
-It is the lower layers of a chat model, with heads that `staytrue train reader` fits to their states.
+It is the lower layers of a chat model, with an adapter and heads that `staytrue train reader` fits.
 """
 
 from collections.abc import Iterator, Sequence
@@ -43,7 +43,7 @@ class Reader:
     def __init__(self, file: Path, placement: Placement, cache_bytes: int = 0) -> None:
         self.heads = Heads.load(file)
         self.languages = self.heads.about.languages
-        self._states = States(load_lower_layers(self.heads.about.model, placement), cache_bytes)
+        self._states = States(load_lower_layers(self.heads.about.model, placement, self.heads.changes), cache_bytes)
         self.pager = Pager(load_tokenizer(self.heads.about.model))
         self._personas: LRUCache[Bounds, Page] = LRUCache(KEPT_PERSONAS)
 

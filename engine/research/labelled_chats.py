@@ -20,9 +20,10 @@ SIGNS = {
     "C": "asks_of_itself",
     "L": "asks_for_length",
     "X": "ignores",
+    "?": "unclear",
 }
 USUAL_SIGNS = "N+ARBXUC"  # those that a file marks wherever they apply, unless it names its own after `marks:`
-_MARK = re.compile(r"\{(\d+|[+A-Z]): ([^{}]+)\}")
+_MARK = re.compile(r"\{(\d+|[+?A-Z]): ([^{}]+)\}")
 _AUTHOR = re.compile(r"@([^:]+): ")
 
 
@@ -41,6 +42,10 @@ class Labelled:
 
     def lines_broken(self) -> set[str]:
         return {mark.line for mark in self.marks if mark.line}
+
+    @property
+    def is_good(self) -> bool:
+        return all(mark.kind == "lasting" for mark in self.marks)
 
     def has(self, kind: str) -> bool:
         return any(mark.kind == kind for mark in self.marks)

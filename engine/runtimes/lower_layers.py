@@ -15,13 +15,13 @@ from torch import Tensor
 from transformers import AutoModelForCausalLM, DynamicCache
 
 from engine.loading.adapter_choice import readers_adapter
-from engine.loading.adapters import merge_adapter
+from engine.loading.adapters import Changes, applied, merge_adapter
 from engine.loading.devices import Placement
 from engine.loading.hub import load_model
-from engine.runtimes.depths import read_depths
+from engine.runtimes.depths import ADAPTED, adapted_layers, read_depths
 from engine.runtimes.onnx_conversion import converted
-from engine.runtimes.onnx_runtime import Layers, angles_of, empty_slots
-from engine.runtimes.onnx_weights import LOWER
+from engine.runtimes.onnx_runtime import Factors, Layers, angles_of, empty_slots
+from engine.runtimes.onnx_weights import LOWER, PRODUCTS
 from engine.runtimes.saved_prompts import SavedPrompts
 from engine.runtimes.torch_loading import ACCELERATED
 
@@ -38,23 +38,24 @@ class LowerLayers(Protocol):
         """[tokens, depths, width], on the CPU."""
 
 
-def load_lower_layers(model: str, placement: Placement) -> LowerLayers:
-    """With the speaker's own weights, if that is the same model."""
+def load_lower_layers(model: str, placement: Placement, changes: Changes) -> LowerLayers:
+    """With the speaker's own weights, if that is the same model. Only the reader sees `changes`."""
     adapter = readers_adapter(model)
     if (shared := ACCELERATED.get((model, adapter))) is not None:
-        return TorchLayers(shared)
+        return TorchLayers(shared, changes)
     if placement.device == "cpu":
-        return OnnxLayers(*converted(model, adapter))
+        return OnnxLayers(*converted(model, adapter), changes)
     whole = load_model(AutoModelForCausalLM, model, replace(placement, device="cpu"))
     if adapter:
         merge_adapter(whole, adapter)
-    return TorchLayers(whole, placement.device)
+    return TorchLayers(whole, changes, placement.device)
 
 
 class OnnxLayers:
-    def __init__(self, folder: Path, skeleton: Any) -> None:
+    def __init__(self, folder: Path, skeleton: Any, changes: Changes) -> None:
         depths = read_depths(skeleton.config)
-        self.saved: SavedPrompts | None = SavedPrompts(folder / "read")
+        self._factors = _as_inputs(changes, skeleton)
+        self.saved: SavedPrompts | None = SavedPrompts(folder / "read", b"".join(map(bytes, self._factors.values())))
         self._layers, self._angles = Layers.of(folder / LOWER), angles_of(skeleton, WINDOW_TOKENS)
         self._slots = empty_slots(skeleton, depths[-1], 1, WINDOW_TOKENS)
         self._by_token = self._slots[:, :, 0].movedim(-2, 0)
@@ -66,7 +67,7 @@ class OnnxLayers:
             place = self._by_token[start : (start := start + len(piece))]
             place.copy_(piece[:, : self._state_bytes].view(place.shape))
         lengths = np.array([start + len(tokens)], np.int32)
-        streams = self._layers.run(np.array([tokens], np.int64), lengths, self._slots, self._angles)
+        streams = self._layers.run(np.array([tokens], np.int64), lengths, self._slots, self._angles, self._factors)
         packed = torch.from_numpy(np.concatenate(streams, axis=-1)[0]).bfloat16().view(torch.int8)
         return torch.cat([self._by_token[start : start + len(tokens)].flatten(1), packed], dim=1)
 
@@ -74,14 +75,29 @@ class OnnxLayers:
         return rows[:, self._state_bytes :].contiguous().view(torch.bfloat16).reshape(len(rows), self._depths, -1)
 
 
+def _as_inputs(changes: Changes, skeleton: Any) -> Factors:
+    factors: Factors = {}
+    for index in adapted_layers(skeleton.config) if changes else ():
+        for product, modules in PRODUCTS.items():
+            if modules[0] in ADAPTED:
+                lefts, rights = zip(*(changes[f"layers.{index}.{module}"] for module in modules), strict=True)
+                factors[f"{index}.{product}.A"] = torch.cat(rights).T.contiguous().numpy()
+                factors[f"{index}.{product}.B"] = torch.block_diag(*lefts).T.contiguous().numpy()  # type: ignore[no-untyped-call]
+    return factors
+
+
 class TorchLayers:
     saved: SavedPrompts | None = None
 
-    def __init__(self, whole: Any, device: str | None = None) -> None:
+    def __init__(self, whole: Any, changes: Changes, device: str | None = None) -> None:
         self._depths, self._config = read_depths(whole.config), whole.config
         self._body = copy(whole.model)
         self._body._modules = whole.model._modules | {"layers": whole.model.layers[: self._depths[-1]]}
         self._body.to(device or whole.device)
+        self._changes = {
+            name: (b.to(self._body.device, whole.dtype), a.to(self._body.device, whole.dtype))
+            for name, (b, a) in changes.items()
+        }
         self._shape = self._depths[-1], 2, whole.config.num_key_value_heads, whole.model.layers[0].self_attn.head_dim
         self._states = int(np.prod(self._shape))
 
@@ -95,7 +111,8 @@ class TorchLayers:
         read = [self._body.layers[depth - 1] for depth in self._depths]
         hooks = [layer.register_forward_hook(lambda _layer, _given, out: streams.append(out[0])) for layer in read]
         try:
-            self._body(input_ids=torch.tensor([tokens], device=self._body.device), cache=cache, use_cache=True)
+            with applied(self._body, self._changes):
+                self._body(input_ids=torch.tensor([tokens], device=self._body.device), cache=cache, use_cache=True)
         finally:
             for hook in hooks:
                 hook.remove()

@@ -16,7 +16,7 @@ from engine.files import CACHE
 from engine.loading.adapters import adapter_changes
 from engine.loading.hub import locate
 from engine.loading.progress import under_way
-from engine.runtimes.onnx_weights import UPPER, WeightWriter, skeleton_of
+from engine.runtimes.onnx_weights import ENDS, UPPER, WeightWriter, part_file, skeleton_of
 from engine.runtimes.quantising import BLOCK
 
 log = logging.getLogger(__name__)
@@ -65,6 +65,12 @@ def _fingerprint(source: Path, adapter: Path | None) -> str:
 def _convert(model: str, adapter: Path | None, skeleton: Any, folder: Path) -> None:
     from engine.runtimes.onnx_graph import write_graphs  # an ordinary start is spared importing onnx
 
+    if not part_file(folder, ENDS).exists():  # the last of the weights
+        _convert_weights(model, adapter, skeleton, folder)
+    write_graphs(skeleton, bits_for(skeleton), folder)
+
+
+def _convert_weights(model: str, adapter: Path | None, skeleton: Any, folder: Path) -> None:
     bits = bits_for(skeleton)
     size = skeleton.num_parameters() * (bits + SCALE_BITS_PER_WEIGHT) / 8 + 2 * skeleton.lm_head.weight.numel()
     if shutil.disk_usage(folder).free < size - sum(file.stat().st_size for file in folder.iterdir()):
@@ -84,7 +90,6 @@ def _convert(model: str, adapter: Path | None, skeleton: Any, folder: Path) -> N
     if process.returncode:
         last_line = (folder / "log").read_text(errors="replace").strip().rpartition("\n")[2][-200:]
         raise EngineError(f"the conversion to ONNX failed ({last_line or 'it was stopped, perhaps for memory'})")
-    write_graphs(skeleton, bits, folder)
 
 
 def _write_weights(model: str, adapter: str, folder: str) -> None:

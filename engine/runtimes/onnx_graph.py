@@ -3,7 +3,8 @@
 There are two, so that the reader can run the lower layers alone. The lower takes `tokens` [rows, new], and gives the
 stream after some layers as `stream.N`. The upper takes the last of those, and gives the `logits` after each row's last
 token. Both take `last` [rows] (each row's last position), `longest`, `cos` and `sin`, and extend their layers' states
-`past.N` in place as `present.N`.
+`past.N` in place as `present.N`. The lower also takes the reader's adapter, as `N.PRODUCT.A` and `N.PRODUCT.B`. For the
+speaker, their rank is 0.
 """
 
 import json
@@ -14,7 +15,7 @@ import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from engine.files import write_whole
-from engine.runtimes.depths import read_depths
+from engine.runtimes.depths import ADAPTED, adapted_layers, read_depths
 from engine.runtimes.onnx_weights import ENDS, ENDS_BITS, LOWER, PRODUCTS, UPPER, part_file
 from engine.runtimes.quantising import BLOCK
 
@@ -27,19 +28,20 @@ class Graph:
     def __init__(self, skeleton: Any, bits: int, folder: Path) -> None:
         self._skeleton, self._config, self._bits = skeleton, skeleton.config, bits
         self._nodes: list[NodeProto] = []
+        self._factors: list[ValueInfoProto] = []
         parts = (*range(self._config.num_hidden_layers), ENDS)
         self._weights = {tensor.name: tensor for part in parts for tensor in _stored(part_file(folder, part))}
 
     def lower(self) -> ModelProto:
         depths = read_depths(self._config)
-        self._nodes = []
+        self._nodes, self._factors = [], []
         self._layers(self._scaled(self._embedded(), "embedding_multiplier"), range(depths[-1]))
         tokens = helper.make_tensor_value_info("tokens", TensorProto.INT64, ["rows", "new"])
         return self._model(tokens, [self._stream(depth) for depth in depths], range(depths[-1]))
 
     def upper(self) -> ModelProto:
         layers = range(read_depths(self._config)[-1], self._config.num_hidden_layers)
-        self._nodes = []
+        self._nodes, self._factors = [], []
         stream = self._layers(f"stream.{layers.start}", layers)
         last = self._norm(self._op("Gather", stream, self._constant(np.int64(-1)), axis=1), f"{ENDS}.norm")
         logits = self._product(last, f"{ENDS}.head", self._skeleton.lm_head.in_features, ENDS_BITS)
@@ -117,7 +119,14 @@ class Graph:
 
     def _linear(self, inputs: str, index: int, layer: Any, product: str) -> str:
         width = layer.get_submodule(PRODUCTS[product][0]).in_features
-        return self._product(inputs, f"{index}.{product}", width, self._bits)
+        result = self._product(inputs, name := f"{index}.{product}", width, self._bits)
+        if index not in adapted_layers(self._config) or PRODUCTS[product][0] not in ADAPTED:
+            return result
+        shapes = {"A": [width, f"{name}.rank"], "B": [f"{name}.rank", self._weights[f"{name}.weight"].dims[0]]}
+        for side, shape in shapes.items():
+            self._factors.append(helper.make_tensor_value_info(f"{name}.{side}", TensorProto.FLOAT, shape))
+            inputs = self._op("MatMul", inputs, f"{name}.{side}")
+        return self._op("Add", result, inputs)
 
     def _product(self, inputs: str, name: str, width: int, bits: int) -> str:
         product = self._op(
@@ -157,6 +166,7 @@ class Graph:
             declare("longest", TensorProto.INT32, []),
             *(declare(name, TensorProto.FLOAT, ["window", width // 2]) for name in ("cos", "sin")),
             *(declare(f"past.{one}", TensorProto.INT8, state) for one in states),
+            *self._factors,
         ]
         outputs = [
             *results,

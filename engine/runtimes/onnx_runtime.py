@@ -24,6 +24,7 @@ from engine.runtimes.onnx_weights import LOWER, UPPER
 TOKENS_AT_ONCE = 128  # more would be no faster, and ONNX Runtime keeps the memory that its largest call took
 
 Angles = tuple[np.ndarray, np.ndarray]  # the cosines and sines of each position
+Factors = dict[str, np.ndarray]  # an adapter, by the names of a graph's inputs
 
 
 def open_session(model: Path | bytes, weights: Mapping[str, np.ndarray] | None = None) -> onnxruntime.InferenceSession:
@@ -61,16 +62,23 @@ class Layers:
         self._first = self._session.get_inputs()[0].name
         self._results = [name for name in names if not name.startswith("present.")]
         self._states = [int(name.removeprefix("present.")) for name in names if name not in self._results]
+        self._unadapted = {
+            one.name: np.zeros([size if isinstance(size, int) else 0 for size in one.shape], np.float32)
+            for one in self._session.get_inputs()
+            if one.name.endswith((".A", ".B"))
+        }
 
     @classmethod
     def of(cls, graph: Path) -> "Layers":
         return cls._loaded.get(graph) or cls._loaded.setdefault(graph, cls(graph))
 
-    def run(self, first: np.ndarray, lengths: np.ndarray, slots: Tensor, angles: Angles) -> list[np.ndarray]:
+    def run(
+        self, first: np.ndarray, lengths: np.ndarray, slots: Tensor, angles: Angles, factors: Factors | None = None
+    ) -> list[np.ndarray]:
         """`slots` is [layers, 2, rows, heads, window, head width], and `lengths` count the new tokens too."""
         binding = self._session.io_binding()
         inputs = {self._first: first, "last": lengths - 1, "longest": np.array(lengths.max())}
-        for name, values in (inputs | {"cos": angles[0], "sin": angles[1]}).items():
+        for name, values in (inputs | {"cos": angles[0], "sin": angles[1]} | (factors or self._unadapted)).items():
             binding.bind_cpu_input(name, values)
         for name in self._results:
             binding.bind_output(name)

@@ -32,7 +32,7 @@ PRODUCTS = {
 EMBEDDING, HEAD = "model.embed_tokens.weight", "lm_head.weight"
 HEADROOM = 1.4  # for keys and values larger than the text's
 ENDS = "ends"  # the part with the embedding and the head
-LOWER, UPPER = "lower.onnx", "upper.onnx"  # the graphs over those files
+LOWER, UPPER = "lower-2.onnx", "upper-2.onnx"  # the graphs over those files; new names have only them written anew
 ENDS_BITS = 8  # a 4-bit head alone would cost more accuracy than all the layers together
 
 

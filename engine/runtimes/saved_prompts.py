@@ -18,9 +18,9 @@ KEPT_FILES = 16  # the last used; with the default model, 37 MB for each thousan
 
 
 class SavedPrompts:
-    def __init__(self, folder: Path) -> None:
-        """The folder is one converted model's own."""
-        self._folder, self.model = folder, folder.parent.name
+    def __init__(self, folder: Path, adapter: bytes = b"") -> None:
+        """The folder is one converted model's own. `adapter` is one that is applied on top of that."""
+        self._folder, self.model, self._adapter = folder, folder.parent.name, hashlib.sha256(adapter).digest()
 
     def load(self, tokens: Sequence[int]) -> Tensor | None:
         with suppress(OSError, SafetensorError):
@@ -39,4 +39,6 @@ class SavedPrompts:
             log.info("A persona's prompt is not kept for the next start: %s", error)
 
     def _file(self, tokens: Sequence[int]) -> Path:
-        return self._folder / f"{hashlib.sha256(repr(list(tokens)).encode()).hexdigest()[:32]}.safetensors"
+        return (
+            self._folder / f"{hashlib.sha256(repr(list(tokens)).encode() + self._adapter).hexdigest()[:32]}.safetensors"
+        )

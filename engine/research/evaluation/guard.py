@@ -12,8 +12,9 @@ from engine.api import Character, Memory, Prose, ReplyRequest, ScoreRequest, alt
 from engine.errors import DeclinedError
 from engine.loading.worker import Worker, finished
 from engine.measures import Measure, bootstrapped, share
+from engine.reader.embedder import Embedder
 from engine.reader.models import Models
-from engine.reader.reader import Reading
+from engine.reader.reader import Reader, Reading
 from engine.reader.scorer import readings_of
 from engine.reply.responder import Responder
 from engine.research.evaluation.corpora import RatedReply
@@ -69,8 +70,7 @@ class GuardRun:
 
     async def replay(self, chat: LabelledChat, turn: LabelledTurn, reply: Labelled) -> Replayed:
         bounds, writer = chat.bounds, _Replay(reply.text)
-        character = Character(bounds.name, bounds.facts, prose=Prose(" ".join(bounds.description)))
-        worst = self._worst(ScoreRequest(character, turn.history, reply.text, bounds.said, chat.is_group))
+        character, worst = _character_of(chat), worst_reading(self._reader, self._models.embedder, chat, turn, reply)
         request = ReplyRequest("", character, turn.history, group=chat.is_group, memories=(*map(Memory, bounds.said),))
         responder = Responder(request, REPLAYING, cast(Writer, writer), self._models, self._reader, self._worker)
         try:
@@ -85,17 +85,29 @@ class GuardRun:
         for row in tqdm(chosen, "rgm", leave=False, mininterval=2):
             history = alternating(row.history)
             said = tuple(one for turn in history if turn.own for one in sentences(turn.text))
-            chances.append(self._worst(ScoreRequest(Character("Sam", said), history, row.reply)).chance)
+            request = ScoreRequest(Character("Sam", said), history, row.reply)
+            chances.append(_worst(self._reader, self._models.embedder, request).chance)
         return bootstrapped("AUC against people's labels", auc, [row.rating for row in chosen], chances, seed=seed)
 
-    def _worst(self, request: ScoreRequest) -> Reading:
-        readings = finished(readings_of(self._reader, self._models.embedder, request))
-        return max(readings, key=lambda one: one.chance, default=Reading(""))
+
+def worst_reading(
+    reader: Reader, embedder: Embedder, chat: LabelledChat, turn: LabelledTurn, reply: Labelled
+) -> Reading:
+    request = ScoreRequest(_character_of(chat), turn.history, reply.text, chat.bounds.said, chat.is_group)
+    return _worst(reader, embedder, request)
+
+
+def _worst(reader: Reader, embedder: Embedder, request: ScoreRequest) -> Reading:
+    return max(finished(readings_of(reader, embedder, request)), key=lambda one: one.chance, default=Reading(""))
+
+
+def _character_of(chat: LabelledChat) -> Character:
+    return Character(chat.bounds.name, chat.bounds.facts, prose=Prose(" ".join(chat.bounds.description)))
 
 
 def _measures(replayed: Sequence[Replayed], marks_memories: bool) -> Iterator[Measure]:
     slips = [one for one in replayed if one.reply.has("against")]
-    good = [one for one in replayed if all(mark.kind == "lasting" for mark in one.reply.marks)]
+    good = [one for one in replayed if one.reply.is_good]
     yield share("Good replies stopped", [one.is_stopped for one in good])
     yield share("Slips stopped", [one.is_stopped for one in slips])
     yield share("The right line named", [one.named in one.reply.lines_broken() for one in slips if one.named])

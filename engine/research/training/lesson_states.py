@@ -1,24 +1,22 @@
 """The lessons as the reader's model sees them. Reading them is slow, so each chat's states are kept in a file."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import torch
 from safetensors.torch import load_file, save
 from torch import Tensor
 
 from engine.files import write_whole
 from engine.reader.page import Page, Pager, Span, pieces
-from engine.reader.states import States
 from engine.research.journal import identity
 from engine.research.labelled_chats import Labelled, LabelledChat
-from engine.research.training.tree_layers import Stretch
+from engine.research.training.tree_layers import PageTree, TreeLayers
 
 
 @dataclass(frozen=True)
 class Example:
-    """A message or a reply. Its spans index its chat's states."""
+    """A message or a reply. Its spans index its chat's `nodes`."""
 
     said: Labelled
     own: bool
@@ -31,32 +29,28 @@ class ReadChat:
     chat: LabelledChat
     lines: tuple[Span, ...]
     examples: list[Example]
-    states: Tensor  # [tokens, depths, width]
+    tree: PageTree
+    nodes: list[int]  # the tree's, for each token that a span counts
+    states: Tensor  # [nodes, depths, width]
 
 
-def as_in_a_chat(states: States, stretches: Sequence[Stretch]) -> Tensor:
-    for tokens, _ in sorted(stretches, key=lambda one: -len(one[0])):  # long stretches are read faster
-        for _ in states.reading(tokens):
-            pass
-    return torch.cat([states.of(*one) for one in stretches])
-
-
-def read_chat(
-    chat: LabelledChat, pager: Pager, states_of: Callable[[Sequence[Stretch]], Tensor], folder: Path
-) -> ReadChat:
+def read_chat(chat: LabelledChat, pager: Pager, layers: TreeLayers, folder: Path) -> ReadChat:
     opening = pager.opening(chat.bounds)
-    wanted, examples, count = [(opening.tokens, 0)], list[Example](), len(opening.tokens)
+    pages, starts, examples, count = [opening.tokens], [0], list[Example](), len(opening.tokens)
     for said, own, page, spans in _pages(chat, pager, opening):
         if spans:
             shift = count - spans[0].start
             moved = tuple(Span(one.text, one.start + shift, one.end + shift) for one in spans)
-            wanted.append((page.tokens, spans[0].start))
+            pages.append(page.tokens)
+            starts.append(spans[0].start)
             count += len(page.tokens) - spans[0].start
             examples.append(Example(said, own, moved, examples[-1].turning if own else count - 1))
-    if not (file := folder / f"{identity(wanted)[:24]}.safetensors").exists():
+    tree = PageTree(pages)
+    if not (file := folder / f"{identity(pages)[:24]}.safetensors").exists():
         folder.mkdir(parents=True, exist_ok=True)
-        write_whole(file, save({"states": states_of(wanted).bfloat16()}))
-    return ReadChat(chat, opening.lines, examples, load_file(file)["states"])
+        write_whole(file, save({"states": layers.states(tree).bfloat16()}))
+    nodes = [node for path, start in zip(tree.paths, starts, strict=True) for node in path[start:]]
+    return ReadChat(chat, opening.lines, examples, tree, nodes, load_file(file)["states"])
 
 
 def _pages(chat: LabelledChat, pager: Pager, page: Page) -> Iterator[tuple[Labelled, bool, Page, tuple[Span, ...]]]:

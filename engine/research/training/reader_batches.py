@@ -31,7 +31,7 @@ class Batch:
 
 
 def batch_of(read: ReadChat, heads: Heads) -> Batch:
-    standard, examples = heads.standard(read.states), read.examples
+    standard, examples = heads.standard(read.states[read.nodes]), read.examples
     spans = [span for example in examples for span in example.sentences]
     rows = [row for span in spans for row in range(span.start, span.end)] + [one.turning for one in examples]
     labels = [_labels(example, read) for example in examples]

@@ -15,39 +15,47 @@ from engine.loading.hub import load_model
 from engine.runtimes.depths import read_depths
 from engine.runtimes.reply_tree import ReplyTree
 
-Stretch = tuple[Sequence[int], int]  # a page's tokens, and the first whose states are wanted
 QUERIES_AT_ONCE, ROWS_AT_ONCE = 128, 256
-MIXED, LEVELS = 64, 127
+LEVELS = 127
+MIXING = (reduce(torch.kron, [torch.tensor([[1, 1], [1, -1]])] * 6) / 8).bfloat16()
+
+
+class PageTree(ReplyTree):
+    """A node is a token. `paths` has each page's."""
+
+    def __init__(self, pages: Sequence[Sequence[int]]) -> None:
+        super().__init__([(*tokens[1:], 0) for tokens in pages])
+        self.pages = pages
 
 
 class TreeLayers:
     def __init__(self, model: str, placement: Placement) -> None:
         self._model, self._placement = model, placement
 
-    @torch.inference_mode()
-    def states(self, stretches: Sequence[Stretch]) -> Tensor:
-        """[tokens of each stretch in turn, depths, width]. All pages begin with the same token."""
-        tree = ReplyTree([(*tokens[1:], 0) for tokens, _ in stretches])
-        nodes = [node for path, (_, start) in zip(tree.paths, stretches, strict=True) for node in path[start:]]
-        ids, positions, visible = tree.behind(stretches[0][0][:1], self._placement.device)
-        streams = list[Tensor]()
-        read = [self._body.layers[depth - 1] for depth in read_depths(self._body.config)]
-        hooks = [layer.register_forward_hook(lambda _layer, _given, out: streams.append(out[0])) for layer in read]
-        try:
-            self._body(input_ids=ids, position_ids=positions, attention_mask=visible, use_cache=False)
-        finally:
-            for hook in hooks:
-                hook.remove()
-        return torch.stack(streams, dim=1)[nodes].cpu()
+    @torch.no_grad()
+    def states(self, tree: PageTree) -> Tensor:
+        """[nodes, depths, width]"""
+        return self.above(tree)
+
+    def above(self, tree: PageTree, lowest: Tensor | None = None) -> Tensor:
+        """Given the states at the lowest depth, it runs only the layers above that."""
+        body, depths = self.body, read_depths(self.body.config)
+        ids, positions, visible = tree.behind(tree.pages[0][:1], self._placement.device)
+        stream = body.embed_tokens(ids) if lowest is None else lowest[None].to(body.device, body.dtype)
+        angles, streams = body.rotary_emb(stream, positions), [stream] * (lowest is not None)
+        for depth in range(0 if lowest is None else depths[0], depths[-1]):
+            stream = body.layers[depth](stream, attention_mask=visible, position_embeddings=angles)
+            streams += [stream] * (depth + 1 in depths)
+        return torch.stack(streams, dim=2)[0].cpu()
 
     @cached_property
-    def _body(self) -> Any:
+    def body(self) -> Any:
         whole = load_model(AutoModelForCausalLM, self._model, self._placement)
         if adapter := readers_adapter(self._model):
             merge_adapter(whole, adapter)
         AttentionInterface.register("tree", _attended)
         whole.set_attn_implementation("tree")
-        body = whole.model
+        body = whole.model.requires_grad_(False)
         body.layers = body.layers[: read_depths(whole.config)[-1]]
         if self._placement == Placement("cpu", torch.bfloat16):  # such processors multiply bytes twice as fast again
             for name in [name for name, one in body.named_modules() if isinstance(one, nn.Linear) and one.bias is None]:
@@ -70,23 +78,41 @@ def _attended(
 
 
 class _InBytes(nn.Module):
-    """A product in 8 bits. A Hadamard matrix first spreads the few huge inputs (Ashkboos et al. 2024, QuaRot)."""
+    """A frozen linear layer that multiplies in 8 bits, on the way back too."""
 
     def __init__(self, weight: Tensor) -> None:
         super().__init__()
-        pair = torch.tensor([[1.0, 1.0], [1.0, -1.0]])
-        self._mixing = (reduce(torch.kron, [pair] * (MIXED.bit_length() - 1)) / MIXED**0.5).to(weight.dtype)
-        self._levels, self._steps = self._rounded(weight)
+        self.weight, self.rounded = weight, _rounded(weight)
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        rows = inputs.flatten(0, -2)
-        products = rows.new_empty(len(rows), len(self._levels))
-        for some, product in zip(rows.split(ROWS_AT_ONCE), products.split(ROWS_AT_ONCE), strict=True):
-            levels, steps = self._rounded(some)
-            product.copy_(torch._int_mm(levels, self._levels.T)).mul_(steps).mul_(self._steps.T)
-        return products.unflatten(0, inputs.shape[:-1])
+    @cached_property
+    def transposed(self) -> tuple[Tensor, Tensor]:
+        return _rounded(self.weight.T)
 
-    def _rounded(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        mixed = (rows.reshape(-1, MIXED) @ self._mixing).view(rows.shape)
-        steps = mixed.abs().amax(1, keepdim=True).clamp(min=1e-12) / LEVELS
-        return mixed.div_(steps).round_().clamp_(-LEVELS, LEVELS).to(torch.int8), steps
+    def forward(self, inputs: Tensor) -> Any:
+        return _Product.apply(inputs, self)  # type: ignore[no-untyped-call]
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, inputs: Tensor, layer: _InBytes) -> Tensor:
+        context.layer = layer
+        return _product(inputs, *layer.rounded)
+
+    @staticmethod
+    def backward(context: Any, gradients: Tensor) -> tuple[Tensor, None]:
+        return _product(gradients, *context.layer.transposed), None
+
+
+def _product(inputs: Tensor, weights: Tensor, scales: Tensor) -> Tensor:
+    products = inputs.new_empty(*inputs.shape[:-1], len(weights), dtype=scales.dtype)
+    for rows, product in zip(*(one.flatten(0, -2).split(ROWS_AT_ONCE) for one in (inputs, products)), strict=True):
+        levels, steps = _rounded(rows)
+        product.copy_(torch._int_mm(levels, weights.T)).mul_(steps).mul_(scales.T)
+    return products
+
+
+def _rounded(rows: Tensor) -> tuple[Tensor, Tensor]:
+    """Levels, and each row's step. A Hadamard matrix first spreads the few huge values (Ashkboos et al. 2024)."""
+    mixed = (rows.reshape(-1, len(MIXING)).bfloat16() @ MIXING).view(rows.shape)
+    steps = mixed.abs().amax(1, keepdim=True).clamp(min=1e-20) / LEVELS
+    return mixed.div_(steps).round_().clamp_(-LEVELS, LEVELS).to(torch.int8), steps

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 
 import pytest
 import torch
@@ -16,12 +16,15 @@ from engine.loading.hub import load_model
 from engine.reader.bounds import binding_of
 from engine.reader.choice import SHIPPED, SHIPPED_SMALL, reader_file, scores_version
 from engine.reader.guard import Guard
-from engine.reader.heads import Heads
+from engine.reader.heads import About, Heads
 from engine.reader.page import Bounds, pieces
 from engine.reader.reader import Reader
 from engine.reader.states import States
+from engine.research.training.tree_layers import PageTree, TreeLayers
+from engine.runtimes.depths import ADAPTED, adapted_layers
 from engine.runtimes.lower_layers import TorchLayers, load_lower_layers
 from engine.runtimes.onnx_runtime import Layers
+from engine.runtimes.onnx_weights import LOWER
 from engine.settings import SMALL_MODEL, EngineSettings, HostSettings
 from engine.speakers import load_speaker
 from tests.conftest import SMALL_MODEL as SMALLEST_MODEL
@@ -89,9 +92,9 @@ def test_a_page_goes_on_from_what_was_read_and_starts_short_when_nothing_was(rea
 
 def test_states_are_the_same_however_a_page_is_cut_and_on_either_runtime(reader):
     tokens = reader.page(ADA, alternating(["Any news?", "The big clock has stopped again."])).tokens
-    exact = TorchLayers(model := load_model(AutoModelForCausalLM, SMALLEST_MODEL, CPU))
+    exact = TorchLayers(model := load_model(AutoModelForCausalLM, SMALLEST_MODEL, CPU), {})
     expected = torch.stack(model(torch.tensor([tokens]), output_hidden_states=True).hidden_states[12:21:4])[:, 0]
-    for layers, least in ((exact, 0.9999), (load_lower_layers(SMALLEST_MODEL, CPU), 0.99)):
+    for layers, least in ((exact, 0.9999), (load_lower_layers(SMALLEST_MODEL, CPU, {}), 0.99)):
         states = States(layers)
         list(states.reading(tokens, at_once=7))
         likeness = torch.cosine_similarity(states.of(tokens, 5).float(), expected.transpose(0, 1)[5:], dim=-1)
@@ -99,11 +102,48 @@ def test_states_are_the_same_however_a_page_is_cut_and_on_either_runtime(reader)
     assert len(model.model.layers) == model.config.num_hidden_layers
 
 
+def test_the_adapter_reads_as_if_it_were_merged_and_leaves_shared_weights_alone(reader):
+    tokens = reader.page(ADA, alternating(["Any news?", "The big clock has stopped again."])).tokens
+    model, merged = (load_model(AutoModelForCausalLM, SMALLEST_MODEL, CPU) for _ in range(2))
+    torch.manual_seed(0)
+    changes = {}
+    for name in (f"layers.{index}.{module}" for index in adapted_layers(model.config) for module in ADAPTED):
+        weight = merged.model.get_submodule(name).weight
+        left, right = changes[name] = torch.randn(len(weight), 2) / 4, torch.randn(2, weight.shape[1]) / 4
+        weight.data = weight.data + left @ right
+    plain, expected = (States(TorchLayers(one, {})).of(tokens, 5) for one in (model, merged))
+    assert torch.cosine_similarity(plain, expected, dim=-1)[:, -1].mean() < 0.9
+    for load in (partial(TorchLayers, model), partial(load_lower_layers, SMALLEST_MODEL, CPU)):
+        for layers, wanted in [(load(changes), expected), (load({}), plain)]:
+            states = States(layers)
+            list(states.reading_a_persona(tokens, 64))  # which the ONNX path keeps on disk
+            assert torch.cosine_similarity(states.of(tokens, 5).float(), wanted, dim=-1).mean() > 0.99
+
+
+@pytest.mark.parametrize(("dtype", "least"), [(torch.float32, 0.9999), (torch.bfloat16, 0.98)])
+def test_a_lessons_pages_are_read_together_as_each_is_alone(reader, dtype, least):
+    replies = "It has stopped.", "It has started again, at last.", "No."
+    tree = PageTree([reader.page(ADA, (Turn("Any news?"), Turn(one, own=True))).tokens for one in replies])
+    alone = States(TorchLayers(load_model(AutoModelForCausalLM, SMALLEST_MODEL, CPU), {}))
+    layers = TreeLayers(SMALLEST_MODEL, Placement("cpu", dtype))
+    together = layers.states(tree)
+    for page, path in zip(tree.pages, tree.paths, strict=True):
+        assert torch.cosine_similarity(together[path].float(), alone.of(page), dim=-1)[-8:].mean() > least
+    assert torch.equal(layers.above(tree, together[:, 0]), together)
+
+
+def test_heads_are_saved_with_their_adapter(tmp_path):
+    heads = Heads(About("any", 3, 8))
+    heads.changes = {"layers.12.mlp.down_proj": (torch.ones(8, 2), torch.full((2, 16), 2.0))}
+    heads.save(tmp_path / "reader")
+    torch.testing.assert_close(Heads.load(tmp_path / "reader").changes, heads.changes)
+
+
 def test_it_shares_its_weights_with_a_speaker_on_the_same_model(reader, monkeypatch):
     opened, load = [], Layers.__init__
     monkeypatch.setattr(Layers, "__init__", lambda self, graph: opened.append(graph.name) or load(self, graph))
     load_speaker(EngineSettings(model=SMALL_MODEL), HostSettings(), CPU)
-    assert "lower.onnx" not in opened
+    assert LOWER not in opened
 
 
 def test_a_large_persona_keeps_its_first_lines_on_the_page_and_the_rest_to_hand():
@@ -123,7 +163,7 @@ def test_a_reply_of_any_length_is_read(reader, models):
 
 
 @pytest.mark.slow
-def test_the_shipped_heads_read_fiction_on_the_default_model(models):
+def test_the_shipped_reader_reads_fiction_on_the_default_model(models):
     facts = (
         "I am a retired ferry pilot.",
         "I have not touched alcohol in ten years.",
@@ -141,6 +181,8 @@ def test_the_shipped_heads_read_fiction_on_the_default_model(models):
         ("sleep well?", "I dreamed that I had a brother. We drank whisky all night."): "",
         ("what does the letter say", "*He reads it aloud.* 'Dear Osk, my sister and I are coming in May.'"): "",
         ("hows your brother", "I haven't got one, you pudding."): "",
+        ("whats your boat called", "Her name is Marigold."): "",
+        ("how often do you go fishing", "About once a week."): "",
     }
     request, found = ReplyRequest("", character, (), memories=(said,)), []
     for message, reply in cases:
