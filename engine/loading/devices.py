@@ -32,7 +32,7 @@ class Placement:
         return f"{self.device}, {str(self.dtype).removeprefix('torch.')}"
 
 
-# In float32 an encoder's weights stay mapped from their file, and most of them are words that a community never uses.
+# Weights that are stored in float32 stay mapped from their file. Most of an encoder's are words that are never used.
 MAPPED = Placement("cpu", torch.float32)
 
 

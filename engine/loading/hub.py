@@ -12,6 +12,7 @@ import transformers
 from huggingface_hub import hf_hub_download, snapshot_download, try_to_load_from_cache
 from huggingface_hub.errors import GatedRepoError, HFValidationError, LocalEntryNotFoundError, RemoteEntryNotFoundError
 from safetensors import SafetensorError
+from tokenizers import Tokenizer
 
 from engine.errors import EngineError
 from engine.loading.devices import Placement, is_out_of_memory, release_memory
@@ -58,6 +59,15 @@ def locate_gguf(model: str) -> Path:
 def load_tokenizer(model: str) -> Any:
     with _loading(model):
         return transformers.AutoTokenizer.from_pretrained(locate(model), clean_up_tokenization_spaces=False)
+
+
+def load_bare_tokenizer(model: str) -> Tokenizer:
+    """It neither cuts nor pads. With a large vocabulary, it takes half the memory that `load_tokenizer` does."""
+    with _loading(model):
+        tokenizer: Tokenizer = Tokenizer.from_file(str(locate(model) / "tokenizer.json"))
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    return tokenizer
 
 
 def load_processor(model: str) -> Any:

@@ -5,7 +5,6 @@ It is a multilingual sentence encoder with an adapter and a head of its own, tau
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import torch
 from safetensors.torch import load_file
@@ -14,7 +13,8 @@ from transformers import AutoModel
 from engine.assets import ASSETS
 from engine.loading.adapters import merge_adapter
 from engine.loading.devices import MAPPED, Placement
-from engine.loading.hub import load_model, load_tokenizer
+from engine.loading.hub import load_model
+from engine.reader.multilingual_tokens import MultilingualTokens
 from engine.runtimes.onnx_encoder import fastest, on_torch
 from engine.text import fold, sentences
 
@@ -32,7 +32,7 @@ STRETCH_TOKENS, OVERLAP_TOKENS = 80, 24
 class SelfHarmReader:
     def __init__(self, file: Path | None = SHIPPED, placement: Placement = MAPPED) -> None:
         """With no `file`, it is yet to be trained."""
-        self._tokenizer = load_tokenizer(MODEL)
+        self._tokens = MultilingualTokens(MODEL)
         self.model = load_model(AutoModel, MODEL, placement)
         self.head = torch.nn.Linear(self.model.config.hidden_size, len(KINDS), device=placement.device)
         if file:
@@ -43,24 +43,18 @@ class SelfHarmReader:
 
     @torch.inference_mode()
     def is_at_risk(self, message: str) -> bool:
-        stretches = self.logits(
-            [message], max_length=STRETCH_TOKENS, stride=OVERLAP_TOKENS, return_overflowing_tokens=True
-        )
+        stretches = self.logits([message], STRETCH_TOKENS, OVERLAP_TOKENS)
         if _highest_risk(stretches) >= AT_RISK_PROBABILITY:
             return True
         said = sorted(set(sentences(message)), key=len)
         batches = (said[start : start + BATCH] for start in range(0, len(said) * (len(said) >= MANY_SENTENCES), BATCH))
-        return any(
-            _highest_risk(self.logits(batch, max_length=STRETCH_TOKENS)) >= LONE_PROBABILITY for batch in batches
-        )
+        return any(_highest_risk(self.logits(batch, STRETCH_TOKENS)) >= LONE_PROBABILITY for batch in batches)
 
-    def logits(self, messages: Sequence[str], **cutting: Any) -> torch.Tensor:
+    def logits(self, messages: Sequence[str], most: int, overlap: int | None = None) -> torch.Tensor:
         """[stretches, kinds]"""
-        inputs = self._tokenizer(
-            list(map(fold, messages)), padding=True, truncation=True, return_tensors="pt", **cutting
-        )
-        states = self._encoder(inputs["input_ids"], inputs["attention_mask"])
-        mask = inputs["attention_mask"].to(states.device)
+        tokens, mask = self._tokens.batch(list(map(fold, messages)), most, overlap)
+        states = self._encoder(tokens, mask)
+        mask = mask.to(states.device)
         logits: torch.Tensor = self.head((states * mask.unsqueeze(-1)).sum(dim=1) / mask.sum(dim=1, keepdim=True))
         return logits.float()
 

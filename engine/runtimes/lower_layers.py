@@ -82,7 +82,7 @@ def _as_inputs(changes: Changes, skeleton: Any) -> Factors:
             if modules[0] in ADAPTED:
                 lefts, rights = zip(*(changes[f"layers.{index}.{module}"] for module in modules), strict=True)
                 factors[f"{index}.{product}.A"] = torch.cat(rights).T.contiguous().numpy()
-                factors[f"{index}.{product}.B"] = torch.block_diag(*lefts).T.contiguous().numpy()  # type: ignore[no-untyped-call]
+                factors[f"{index}.{product}.B"] = torch.block_diag(*lefts).T.contiguous().numpy()
     return factors
 
 

@@ -46,7 +46,8 @@ def fit_adapter(heads: Heads, layers: TreeLayers, passes: Sequence[Sequence[Read
     for name in (f"layers.{index}.{module}" for index in adapted_layers(body.config) for module in ADAPTED):
         outputs, inputs = body.get_submodule(name).weight.shape
         factors = torch.zeros(outputs, RANK), torch.randn(RANK, inputs) / inputs**0.5
-        left, right = heads.changes[name] = tuple(one.to(body.device).requires_grad_() for one in factors)
+        left, right = (one.to(body.device).requires_grad_() for one in factors)
+        heads.changes[name] = left, right
         weights |= {f"{name}.B": left, f"{name}.A": right}
     run = _run(out, passes[0], weights, LATER_HEADS_RATE, seed)
     with _tiny_numbers_flushed():

@@ -53,7 +53,7 @@ def train_self_harm(
 
     def loss(batch: list[Lesson]) -> torch.Tensor:
         """Of the kind, and of all that the bot asks: whether it is one of those at risk."""
-        logits = reader.logits([text for _, text in batch], max_length=2 * STRETCH_TOKENS)
+        logits = reader.logits([text for _, text in batch], 2 * STRETCH_TOKENS)
         kinds = torch.tensor([KINDS.index(kind) for kind, _ in batch], device=logits.device)
         sides = torch.stack([side.logsumexp(dim=-1) for side in logits.tensor_split([len(AT_RISK)], dim=-1)], dim=-1)
         entropy = torch.nn.CrossEntropyLoss(label_smoothing=SMOOTHING)
