@@ -56,7 +56,7 @@ def train_reader(
     pager, layers = Pager(load_tokenizer(model)), TreeLayers(model, placement)
 
     def read(files: Sequence[Path]) -> list[ReadChat]:
-        chats = [chat for file in files for chat in list(labelled_chats(file))[:limit]]
+        chats = [chat for file in files for chat in labelled_chats(file)][:limit]
         folder = out / "lessons" / identity(model)[:8]
         return [read_chat(chat, pager, layers, folder) for chat in tqdm(chats, "Reading", mininterval=2)]
 

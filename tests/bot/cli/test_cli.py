@@ -314,13 +314,15 @@ def test_casual_probes_are_marked_by_their_labels():
 
 @pytest.mark.slow
 def test_the_shipped_reader_beats_a_barely_trained_one(monkeypatch, data):
+    parts = json.loads(run(f"eval guard --set tuning --limit 6 --data {data} --json"))
+    assert list(parts) == ["capable", "drafts", "voice", "rgm"]
+
     def measures():
-        table = json.loads(run(f"eval guard --set tuning --limit 90 --data {data} --json"))
-        assert list(table) == ["capable", "voice", "rgm"]
+        table = json.loads(run("eval guard --set tuning --limit 90 --only capable --json"))
         return {one["name"]: one["value"] for one in table["capable"]}
 
     shipped = measures()
-    run("train reader --small --limit 1 --out reader")
+    run("train reader --small --limit 2 --out reader")
     monkeypatch.setattr("engine.reader.models.Models", Models)
     monkeypatch.setenv("STAYTRUE_ENGINE__READER", "reader/reader.safetensors")
     name = "False premises noticed"

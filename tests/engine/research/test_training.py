@@ -131,6 +131,6 @@ def test_the_methods_lead_from_a_bare_model_to_what_the_bot_runs():
 def test_the_model_for_self_harm_is_written_as_it_is_read(tmp_path, monkeypatch):
     monkeypatch.setattr("engine.research.training.self_harm.SMALL_TALK_MESSAGES", 10)
     file = train_self_harm([], tmp_path, Placement("cpu", torch.float32), 0, limit=8)
-    trained, again = (SelfHarmReader(file).logits(["Good night."]) for _ in range(2))
+    trained, again = (SelfHarmReader(file).logits(["Good night."], 80) for _ in range(2))
     assert torch.equal(trained, again)
-    assert not torch.equal(trained, SelfHarmReader().logits(["Good night."]))
+    assert not torch.equal(trained, SelfHarmReader().logits(["Good night."], 80))
