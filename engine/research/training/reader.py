@@ -63,7 +63,7 @@ def train_reader(
     chats, tuning = read([*sorted((LESSONS / "chats").iterdir()), *lessons]), read(sorted(TUNING.iterdir()))
     taught = [chat for place, chat in enumerate(chats) if place % HELD_OUT]
     plain = read(sorted((LESSONS / "sentences").iterdir()))
-    _, depths, width = taught[0].states.shape
+    _, depths, width = chats[0].states.shape
     heads = fit_heads(About(model, depths, width, LANGUAGES.get(model, ("en",))), taught + plain, out / "heads", seed)
     fit_adapter(heads, layers, [taught + plain, taught], out / "adapter", seed)
     with torch.no_grad():
