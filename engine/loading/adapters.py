@@ -90,6 +90,10 @@ def merge_adapter(model: torch.nn.Module, path: Path) -> None:
         weight.copy_(weight.float() + (left @ right).to(weight.device))
 
 
+def placed(changes: Changes, device: torch.device | str, dtype: torch.dtype) -> Changes:
+    return {name: (left.to(device, dtype), right.to(device, dtype)) for name, (left, right) in changes.items()}
+
+
 @contextmanager
 def applied(model: torch.nn.Module, changes: Changes) -> Iterator[None]:
     """For a model that is also wanted as it is."""

@@ -62,7 +62,7 @@ def load_tokenizer(model: str) -> Any:
 
 
 def load_bare_tokenizer(model: str) -> Tokenizer:
-    """It neither cuts nor pads. With a large vocabulary, it takes half the memory that `load_tokenizer` does."""
+    """It neither cuts nor pads, so no call changes its settings."""
     with _loading(model):
         tokenizer: Tokenizer = Tokenizer.from_file(str(locate(model) / "tokenizer.json"))
     tokenizer.no_truncation()

@@ -15,7 +15,7 @@ from torch import Tensor
 from transformers import AutoModelForCausalLM, DynamicCache
 
 from engine.loading.adapter_choice import readers_adapter
-from engine.loading.adapters import Changes, applied, merge_adapter
+from engine.loading.adapters import Changes, applied, merge_adapter, placed
 from engine.loading.devices import Placement
 from engine.loading.hub import load_model
 from engine.runtimes.depths import ADAPTED, adapted_layers, read_depths
@@ -94,10 +94,7 @@ class TorchLayers:
         self._body = copy(whole.model)
         self._body._modules = whole.model._modules | {"layers": whole.model.layers[: self._depths[-1]]}
         self._body.to(device or whole.device)
-        self._changes = {
-            name: (b.to(self._body.device, whole.dtype), a.to(self._body.device, whole.dtype))
-            for name, (b, a) in changes.items()
-        }
+        self._changes = placed(changes, self._body.device, whole.dtype)
         self._shape = self._depths[-1], 2, whole.config.num_key_value_heads, whole.model.layers[0].self_attn.head_dim
         self._states = int(np.prod(self._shape))
 

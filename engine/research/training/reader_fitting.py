@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
-from engine.loading.adapters import applied
+from engine.loading.adapters import applied, placed
 from engine.reader.heads import REPLY_KINDS, About, Heads, telling
 from engine.research.journal import identity
 from engine.research.training.lesson_states import ReadChat
@@ -58,10 +58,7 @@ def fit_adapter(heads: Heads, layers: TreeLayers, passes: Sequence[Sequence[Read
 
 def adapted_batch(chat: ReadChat, heads: Heads, layers: TreeLayers) -> Batch:
     body = layers.body
-    changes = {
-        name: (b.to(body.device, body.dtype), a.to(body.device, body.dtype)) for name, (b, a) in heads.changes.items()
-    }
-    with applied(body, changes):
+    with applied(body, placed(heads.changes, body.device, body.dtype)):
         return batch_of(replace(chat, states=layers.above(chat.tree, chat.states[:, 0])), heads)
 
 
