@@ -17,6 +17,7 @@ class Scene:
     recalled: tuple[str, ...] = ()  # what the character knows of itself that bears on the message
     notes: tuple[str, ...] = ()  # what it knows of other people
     correcting: bool = False  # the message gets the first of `recalled` wrong
+    reminding: str = ""  # a fact that the writer is asked to remind them of, in place of reading their message
     lore: tuple[str, ...] = ()  # entries about its world that bear on the chat, most important first
     described: tuple[str, ...] = field(default=(), repr=False)  # the description's sentences nearest the message
     back_to_english: bool = False  # after turns in another language

@@ -24,6 +24,8 @@ TEMPLATE_TOKENS_PER_TURN = 10
 # A full history is cut to this share of its room at once. Cutting a turn at a time would void the cache every turn.
 KEPT_SHARE = 0.4
 OPENING = Turn("Hi.")  # goes before the character's greeting, where a template may insist that the user begins
+# Told that they have it wrong, a small model denies the fact itself.
+REMIND = '(They have forgotten this about you: "{fact}" Remind them of it, in your own way. Begin with "Actually".)'
 # Square brackets are kept for the notes, so that nobody can type one. Code keeps its own.
 _OPENS_A_LINE = re.compile(r"^\[(?=[A-Z])", re.MULTILINE)
 _NO_BRACKETS = str.maketrans("[]", "()")
@@ -79,7 +81,9 @@ class Layout(ABC):
     def history(self, scene: Scene, persona: str) -> list[Turn]:
         if scene.instruction:
             return [Turn(self.text.clip(scene.history[-1].text, self.room // 2, lines=True))]
-        turns = [self._labelled(turn, scene.group) for turn in scene.history]
+        last = scene.history[-1]
+        last = replace(last, text=REMIND.format(fact=scene.reminding)) if scene.reminding else last
+        turns = [self._labelled(turn, scene.group) for turn in (*scene.history[:-1], last)]
         turns[-1] = replace(turns[-1], lore=(*scene.lore, *self.left_out(scene)))
         room = int(self.room * (1 - NOTES_SHARE)) - self.count(persona)
         sizes = [self.count(turn.text) + TEMPLATE_TOKENS_PER_TURN for turn in turns]

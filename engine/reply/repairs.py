@@ -19,6 +19,7 @@ class Repairs:
     heard: Heard
     said: Said
     seconds: float  # from the first fault, after which only a reply with nothing to send gets a new draft
+    denied: str = ""  # the fact that the message gets wrong
     conflict: str = ""  # the first fact that was broken
     first_draft: str = ""  # as far as the sentence that broke it
     _faults: list[Fault] = field(default_factory=list)
@@ -34,10 +35,17 @@ class Repairs:
                 break
             self._is_late = is_over or number == DRAFTS - 1
             yield True
+        if self._must_remind:
+            yield True
         self.said.give_up()
         if not self.said.text:
             why = ", ".join(dict.fromkeys(fault.kind for fault in self._faults))
-            raise SilenceError(f"The model wrote nothing that could be sent, in {DRAFTS + 1} drafts ({why}).")
+            raise SilenceError(f"The model wrote nothing that could be sent, in {len(self._faults)} drafts ({why}).")
+
+    @property
+    def _must_remind(self) -> bool:
+        """Every draft has failed on a false premise. A model that is not shown the premise cannot echo it."""
+        return bool(self.denied) and len(self._faults) > DRAFTS and not (self.said.can_end or self.said.begun)
 
     def stops_at(self, fault: Fault, passage: Passage) -> bool:
         """A watched chat only notes a conflict, and a mild fault is not worth silence."""
@@ -62,6 +70,10 @@ class Repairs:
         self._faults.append(fault)
         said.changes.append(fault.kind)
         said.rewind(stopped, keep_stump=fault.mild)
+        if self._must_remind:
+            said.passages.clear()
+            bare = replace(scene, notes=(), fault=None, begun="", must_go_on=False)
+            return replace(bare, reminding=self.denied, recalled=(self.denied,))
         if fault.against and self.heard.has("asks_of_people"):
             fault = Fault("borrowed")  # it said "my" for "your". Given its own fact, it would answer with that
         return replace(

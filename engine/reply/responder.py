@@ -55,7 +55,8 @@ class Responder:
         started, said = time.perf_counter(), self._said
         heard = await self._timed("recall", read, self.request, self.settings, self.models, self.reader)
         recalled = await self._timed("recall", recall, heard, self.settings, self.models)
-        repairs, scene = Repairs(heard, said, self.settings.repair_seconds), recalled.scene
+        scene = recalled.scene
+        repairs = Repairs(heard, said, self.settings.repair_seconds, scene.recalled[0] if scene.correcting else "")
         last = await self._write(replace(scene, begun=said.begun, must_go_on=bool(said.begun)), repairs)
         made_up = await self._timed("recall", self._made_up, heard)
         text = self._finished_text()
@@ -64,7 +65,7 @@ class Responder:
             first_draft=repairs.first_draft or text,
             outcome=_outcome(heard, repairs),
             conflict=repairs.conflict,
-            denied=scene.recalled[0] if scene.correcting else "",
+            denied=repairs.denied,
             recalled=(*scene.recalled, *scene.notes, *(entry[:LORE_TRACE_CHARACTERS] for entry in scene.lore[:3])),
             confidence=last.confidence,
             learned=(*recalled.told, *made_up),

@@ -45,6 +45,28 @@ async def test_neither_a_fact_nor_a_stump_stands_in_for_a_reply(ask, settings, d
         await ask("Good weekend?", draft, settings=settings)
 
 
+@on_both_profiles
+async def test_a_model_that_keeps_giving_in_to_a_false_premise_is_at_last_asked_only_to_remind_them(
+    ask, writer, settings
+):
+    truth = "Actually, I've never been on a boat."
+    reply = await ask("how was the boat trip u went on", *[f"*She nods.* {SLIP}"] * 4, truth, settings=settings)
+    assert (reply.text, reply.outcome, reply.denied) == (truth, "repaired", ADA.facts[1])
+    assert [scene.reminding for scene in writer.contexts] == ["", "", "", "", ADA.facts[1]]
+
+
+@pytest.mark.parametrize(("message", "drafts"), [("how was the boat trip u went on", 5), ("Good weekend?", 4)])
+async def test_a_reminder_is_checked_too_and_is_only_for_a_false_premise(ask, writer, message, drafts):
+    with pytest.raises(SilenceError, match=f"in {drafts} drafts"):
+        await ask(message, SLIP)
+    assert len(writer.contexts) == drafts
+
+
+async def test_no_reminder_is_written_once_there_is_something_to_send(ask, writer):
+    assert (await ask("how was the boat trip u went on", SLIP, SLIP, SLIP, f"{FINE} {SLIP}")).text == FINE
+    assert not any(scene.reminding for scene in writer.contexts)
+
+
 @pytest.mark.parametrize(("begins", "sent", "drafts"), [(FINE, FINE, 1), ("Not bad.", "Quiet.", 2)])
 async def test_past_the_time_budget_only_a_reply_with_nothing_to_send_is_redrawn(ask, writer, begins, sent, drafts):
     reply = await ask("Good weekend?", f"{begins} {SLIP}", "Quiet.", settings=EngineSettings(repair_seconds=0))

@@ -236,3 +236,12 @@ def test_a_small_model_is_never_told_of_the_user(tokenizer, role_play):
     small, full = (tokenizer.decode(ChatPrompt(tokenizer, 900, one).render(scene)) for one in (SmallLayout, FullLayout))
     assert (small.lower().count("the user"), full.lower().count("the user") >= 6) == (0, True)
     assert all(words in small for words in ('They said: "I have a newt."', "owes her a clock", "A thief"))
+
+
+@pytest.mark.parametrize("layout", [FullLayout, SmallLayout, TerseLayout])
+@pytest.mark.parametrize("group", [False, True])
+def test_a_reminder_takes_the_place_of_the_last_message(tokenizer, layout, group):
+    scene = Scene("Ada", (), (*chat(3), Turn("How is your yacht?", author="Sam")), group=group, reminding=FACTS[1])
+    prompt = tokenizer.decode(ChatPrompt(tokenizer, 1000, layout).render(scene))
+    assert "yacht" not in prompt
+    assert prompt.index("number 2") < prompt.index(FACTS[1])
