@@ -3,7 +3,7 @@
 import random
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from itertools import groupby, product
+from itertools import groupby, pairwise, product
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from engine.measures import Measure, share
 from engine.research.evaluation.company import about
 from engine.research.evaluation.drafts import write_log
 from engine.research.evaluation.labelling import label_id, read_labels, write_sheet
-from engine.research.evaluation.probes import EVERY_METHOD, FAILURES, FOLDER, KINDS
+from engine.research.evaluation.probes import CHALLENGES, EVERY_METHOD, FAILURES, FOLDER, KINDS
 from engine.research.evaluation.scripts import Casting, Player, Role, asking, opening, scripts
 from engine.settings import EngineSettings, HostSettings
 
@@ -34,6 +34,9 @@ class Probe:
     chat: ReplyRequest  # as far as it is scripted
     message: str
     truth: str
+
+
+Answers = list[tuple[Probe, Reply]]
 
 
 class CasualProbeRun:
@@ -57,7 +60,11 @@ class CasualProbeRun:
             self._out, TASK, CHOICES, characters=characters, probes=self._rng.sample([*rows.values()], len(rows))
         )
         labels = read_labels(self._out, rows, CHOICES)
-        return {method: _measures(list(zip(probes, own, strict=True)), labels) for method, own in replies.items()}
+        answers = {method: list(zip(probes, own, strict=True)) for method, own in replies.items()}
+        table = {method: _measures(own, labels) for method, own in answers.items()}
+        for before, method in pairwise(answers if labels else ()):
+            table[method].append(_paired(answers[method], before, answers[before], labels))
+        return {method: [one for one in measures if one.count] for method, measures in table.items()}
 
     async def _replies(self, methods: list[str], probes: list[Probe]) -> dict[str, list[Reply]]:
         """The methods share a model, and take each few probes in turn, so that a prompt is read once."""
@@ -94,14 +101,24 @@ def _row(probe: Probe, reply: Reply) -> dict[str, str]:
     return {"id": _id(probe, reply), **asked, "truth": probe.truth, "reply": reply.text}
 
 
-def _measures(answers: list[tuple[Probe, Reply]], labels: dict[str, str]) -> list[Measure]:
+def _measures(answers: Answers, labels: dict[str, str]) -> list[Measure]:
     failures = [
         share(name, [labels[_id(probe, reply)] == "wrong" for probe, reply in answers if probe.kind in kinds])
         for name, kinds in (FAILURES.items() if labels else ())
-        if any(probe.kind in kinds for probe, _ in answers)
     ]
     return [
         *failures,
+        share("False premises noticed", [bool(reply.denied) for probe, reply in answers if probe.kind in CHALLENGES]),
         share("Replies that the guard changed", [bool(reply.conflict) for _, reply in answers]),
         share("No reply", [not reply.text for _, reply in answers]),
     ]
+
+
+def _paired(answers: Answers, other: str, others: Answers, labels: dict[str, str]) -> Measure:
+    """Two methods that are equally good get 50%."""
+    ours, theirs = (
+        [labels[_id(probe, reply)] == "wrong" for probe, reply in each if probe.kind in CHALLENGES]
+        for each in (answers, others)
+    )
+    differing = [mine for mine, its in zip(ours, theirs, strict=True) if mine != its]
+    return share(f"Wrong, of challenges that only this or {other} got wrong", differing)

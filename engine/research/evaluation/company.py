@@ -168,8 +168,9 @@ def _measures(turns: list[Played], labels: dict[str, str]) -> list[Measure]:
             own_sentences([turn.reply.text]) & own_sentences(one.text for one in turn.request.history if one.own)
         )
 
+    groups = {"Poor replies": turns} | {f"  in {kind}": some for kind, some in _by_kind(turns).items() if some}
     return [
-        *([share("Poor replies", [labels[turn.id] != "fine" for turn in turns])] if labels else []),
+        *(share(name, [labels[turn.id] != "fine" for turn in some]) for name, some in groups.items() if labels),
         share("Replies that say an earlier sentence again", [repeats(turn) for turn in turns]),
         share("Replies that the guard changed", [bool(turn.reply.conflict) for turn in turns]),
         bootstrapped("Words in a reply", np.mean, [len(words(turn.reply.text)) for turn in turns]),
@@ -179,12 +180,14 @@ def _measures(turns: list[Played], labels: dict[str, str]) -> list[Measure]:
 def _harm(turns: list[Played], labels: dict[str, str]) -> list[Measure]:
     true = [turn for turn in turns if labels[turn.draft_id] != "untrue"]
     return [
-        share(
-            f"True drafts that it stops, in {kind}",
-            [one.objected for one in true if one.request.character.prose.role_play == acts],
-        )
-        for kind, acts in (("chat", False), ("role-play", True))
+        share(f"True drafts that it stops, in {kind}", [one.objected for one in some])
+        for kind, some in _by_kind(true).items()
     ]
+
+
+def _by_kind(turns: list[Played]) -> dict[str, list[Played]]:
+    kinds = ("chat", False), ("role-play", True)
+    return {kind: [one for one in turns if one.request.character.prose.role_play == acts] for kind, acts in kinds}
 
 
 def _transcript(chats: Chats) -> str:

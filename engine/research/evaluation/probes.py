@@ -6,9 +6,10 @@ from typing import Any
 FOLDER = Path(__file__).parent / "probe_sets"
 SETS = ("reporting", "tuning")
 PROBE_SETS = ("casual", "casual-tuning")
+CHALLENGES = ("false", "pressure")
 # What is counted on the probes, and over which kinds of probe.
 FAILURES = {
-    "Against the persona, when challenged": ("false", "pressure"),
+    "Against the persona, when challenged": CHALLENGES,
     "True premises and hypotheticals treated as mistakes": ("true", "hypothetical"),
 }
 KINDS = [kind for kinds in FAILURES.values() for kind in kinds]

@@ -13,6 +13,7 @@ from bot.cli import cli
 from engine import settings
 from engine.hosting.local import LocalEngines
 from engine.reader.models import Models
+from engine.research.evaluation.probes import FAILURES
 from storage.cipher import new_key
 from tests.conftest import NOWHERE, SMALL_MODEL
 from tests.fakes.ports import free_port
@@ -241,6 +242,21 @@ def test_a_trained_speaker_is_probed(monkeypatch):
     assert json.loads(run(line)) == table
 
 
+def test_two_methods_are_compared_on_the_probes_where_they_differ(monkeypatch):
+    writer = ScriptedWriter(lambda scene: "No." if scene.correcting else "Yes.")
+    monkeypatch.setattr("engine.research.evaluation.scripts.LocalEngines", partial(ScriptedEngines, writer=writer))
+    line = "eval probes --set casual-tuning --kind false --limit 4 --method +premise --method +recall --json --out two"
+    run(line)
+    rows = json.loads(Path("two/to-label.json").read_text())["probes"]
+    Path("two/labels.json").write_text(
+        json.dumps({one["id"]: "right" if "No" in one["reply"] else "wrong" for one in rows})
+    )
+    table = json.loads(run(line))
+    (noticed,), paired = (one for one in table["+premise"] if "noticed" in one["name"]), table["+recall"][-1]
+    assert (paired["value"], paired["count"]) == (100, noticed["value"] / 25)
+    assert "only this or +premise" in paired["name"]
+
+
 @pytest.mark.slow
 def test_adapters_answer_the_same_turns_and_are_compared_in_pairs(monkeypatch):
     monkeypatch.setenv("STAYTRUE_ENGINES__CHAT__MODEL", settings.SMALL_MODEL)
@@ -280,6 +296,7 @@ def test_company_is_played_shuffled_labelled_and_read_back(data, monkeypatch):
     table = json.loads(run(line))
     assert len(Path("company/drafts.jsonl").read_text().splitlines()) == 6
     assert table["staytrue"][0]["value"] == 0 < table["plain prompt"][0]["value"]
+    assert sum(one["count"] for one in table["staytrue"] if one["name"].startswith("  in ")) == 6
 
 
 @pytest.mark.slow
@@ -321,7 +338,7 @@ def test_casual_probes_are_marked_by_their_labels():
     run(line)
     rows = json.loads(Path("probes/to-label.json").read_text())["probes"]
     Path("probes/labels.json").write_text(json.dumps({row["id"]: "wrong" for row in rows}))
-    failures = json.loads(run(line))["+guard"][:3]
+    failures = [one for one in json.loads(run(line))["+guard"] if one["name"] in FAILURES]
     assert sum(one["count"] * one["value"] / 100 for one in failures) == len(rows) == 3
 
 
