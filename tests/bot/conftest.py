@@ -2,7 +2,10 @@
 
 import asyncio
 from contextlib import AsyncExitStack
+from functools import cache
 from itertools import dropwhile
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
@@ -16,6 +19,8 @@ from bot.platforms import service_for
 from bot.platforms.discord import client as discord_client
 from bot.running.watchdog import Watchdog
 from bot.services import Services
+from storage.backends.sqlite import Sqlite
+from storage.database import Database
 from tests.fakes.discord import CHANNEL, FakeDiscord
 from tests.fakes.server import until
 from tests.fakes.telegram import FakeTelegram
@@ -24,6 +29,14 @@ from tests.fakes.writer import ScriptedEngines, ScriptedWriter
 OWNER, ADMIN, ALICE, BOB = 1, 2, 3, 4
 GROUPS = {"telegram": -100, "discord": CHANNEL}
 FAKES = {"telegram": FakeTelegram, "discord": FakeDiscord}
+
+
+@cache
+def empty_database():
+    """Migrating one for each test would take longer than most tests do."""
+    with TemporaryDirectory() as folder:
+        Database(backend := Sqlite(Path(folder, "empty.db"))).close()
+        return backend.path.read_bytes()
 
 
 class CountingReception(Reception):
@@ -67,6 +80,9 @@ class Running:
         for name, value in (environment | self.fake.environment).items():
             self._monkeypatch.setenv(name, value)
         config = load_config()
+        if not (config.settings.database.url or config.default_database.exists()):
+            config.default_database.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            config.default_database.write_bytes(empty_database())
         self.db = self._stack.enter_context(open_database(config))
         engine = ScriptedEngines(config.settings.engine, config.settings.engines, self.writer)
         engine.models = self._models

@@ -12,10 +12,11 @@ from engine.loading.devices import Placement
 from engine.prompt.layouts import TerseLayout
 from engine.runtimes import onnx_conversion
 from engine.scene import Scene
-from engine.settings import SMALL_MODEL, EngineSettings, HostSettings
+from engine.settings import EngineSettings, HostSettings
 from engine.speakers import load_speaker
 from engine.speakers.cuts import FRESH_TOKENS
 from tests.engine import tiny_models
+from tests.engine.speakers.conftest import on_the_real_model
 
 CPU = Placement("cpu", torch.float32)
 TURNS = tuple(Turn(f"The tide came in at {hour} past the hour.", own=bool(hour % 2)) for hour in range(24))
@@ -23,39 +24,35 @@ WHOLE = Scene("Ada", ("I restore clocks.",), TURNS, conversation=1)
 CUT = replace(WHOLE, history=TURNS[8:])
 
 
-@pytest.fixture(scope="module")
-def small():
-    return load_speaker(EngineSettings(model=SMALL_MODEL, context_tokens=1024), HostSettings(), CPU)
-
-
 @pytest.fixture
-def read(small, monkeypatch):
+def read(speaker, monkeypatch):
     """Returns the share of a scene's prompt that went through the model, once WHOLE has."""
-    prefill, fed = small._runtime.prefill, []
-    monkeypatch.setattr(small._runtime, "prefill", lambda past, tokens: fed.extend(tokens) or prefill(past, tokens))
+    prefill, fed = speaker._runtime.prefill, []
+    monkeypatch.setattr(speaker._runtime, "prefill", lambda past, tokens: fed.extend(tokens) or prefill(past, tokens))
 
     def share(scene):
         fed.clear()
-        tokens = small.upcoming(scene)
-        known = small._cache.known(tokens)
-        while small.read_ahead(tokens) < len(tokens):
+        tokens = speaker.upcoming(scene)
+        known = speaker._cache.known(tokens)
+        while speaker.read_ahead(tokens) < len(tokens):
             pass
         return len(fed) / (len(tokens) - known)
 
-    small.forget()
+    speaker.forget()
     assert share(WHOLE) == 1
     return share
 
 
-def test_what_a_cut_keeps_is_not_read_again_and_gives_much_the_same_reply(small, read):
+@on_the_real_model
+def test_what_a_cut_keeps_is_not_read_again_and_gives_much_the_same_reply(speaker, read):
     def chances():
-        rows, first = small.open([small.render(replace(CUT, history=(*CUT.history, Turn("When was that?"))))], 0)
-        small.close(rows)
+        rows, first = speaker.open([speaker.render(replace(CUT, history=(*CUT.history, Turn("When was that?"))))], 0)
+        speaker.close(rows)
         return first.log_softmax(dim=-1)
 
     assert 0 < read(CUT) < 0.4
     moved = chances()
-    small.forget()
+    speaker.forget()
     assert read(CUT) == 1
     assert torch.nn.functional.kl_div(moved, chances(), reduction="sum", log_target=True) < 0.1
 
@@ -74,10 +71,10 @@ def test_nothing_is_moved_that_would_bear_traces_of_other_words(read, changed):
     assert read(replace(WHOLE, **changed)) == 1
 
 
-def test_moved_states_go_when_their_chat_is_forgotten(small, read):
-    tokens = small.upcoming(CUT)
-    small.forget([WHOLE.conversation])
-    assert (small._cache.known(tokens) < FRESH_TOKENS, read(CUT)) == (True, 1)
+def test_moved_states_go_when_their_chat_is_forgotten(speaker, read):
+    tokens = speaker.upcoming(CUT)
+    speaker.forget([WHOLE.conversation])
+    assert (speaker._cache.known(tokens) < FRESH_TOKENS, read(CUT)) == (True, 1)
 
 
 @pytest.mark.slow
@@ -99,8 +96,8 @@ def test_keys_are_turned_in_just_the_layers_that_turn_them(tmp_path, monkeypatch
 
 @settings(max_examples=10)
 @given(lengths=st.lists(st.integers(1, 40), min_size=48, max_size=48))
-def test_a_turn_that_was_cut_never_comes_back_when_the_stored_history_moves_on(small, lengths):
-    block, layout = 12, TerseLayout(small._prompt.text, 400)
+def test_a_turn_that_was_cut_never_comes_back_when_the_stored_history_moves_on(tiny, lengths):
+    block, layout = 12, TerseLayout(tiny._prompt.text, 400)
     turns = [
         Turn(f"{place}" + " tide" * length, own=bool(place % 2), seam=not place % block)
         for place, length in enumerate(lengths)

@@ -6,12 +6,11 @@ import torch
 
 from engine.api import Character, ReplyRequest, Turn
 from engine.hosting.local import LocalEngines
-from engine.loading.devices import Placement
 from engine.runtimes import saved_chats
 from engine.runtimes.saved_chats import BLOCK_TOKENS, KEPT_SECONDS, SavedChats
 from engine.scene import Scene
 from engine.settings import SMALL_MODEL, EngineSettings, HostSettings
-from engine.speakers import load_speaker
+from tests.engine.speakers.conftest import on_the_real_model
 
 SETTINGS = EngineSettings(model=SMALL_MODEL, context_tokens=1024, recall=False, guard=False, alpha=0, max_tokens=8)
 TURNS = tuple(Turn(f"The tide came in at {hour} past the hour.", own=bool(hour % 2)) for hour in range(14))
@@ -24,19 +23,14 @@ def _any_disk_will_do(monkeypatch):
     monkeypatch.setattr(saved_chats, "LEAST_FREE_BYTES", 0)
 
 
-@pytest.fixture(scope="module")
-def small():
-    return load_speaker(SETTINGS, HostSettings(), Placement("cpu", torch.float32))
-
-
 @pytest.fixture
-def start(small, tmp_path):
+def start(speaker, tmp_path):
     """As after a restart, with nothing in memory."""
 
     def started(key="key", budget=10**9):
-        small.forget()
-        small.save_chats_in(SavedChats(tmp_path, key, budget))
-        return small
+        speaker.forget()
+        speaker.save_chats_in(SavedChats(tmp_path, key, budget))
+        return speaker
 
     return started
 
@@ -59,6 +53,7 @@ def first_logits(speaker):
     return logits
 
 
+@on_the_real_model
 def test_a_chat_goes_on_after_a_restart_without_being_read_again(start):
     tokens = read(speaker := start(), CHAT)
     before = first_logits(speaker).log_softmax(dim=-1)
