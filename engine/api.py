@@ -9,7 +9,7 @@ Filtering = Literal["strict", "swearing", "off"]
 Guarding = Literal["on", "watch", "off"]
 # Why a draft was stopped, and what else was done to the model's words.
 FaultKind = Literal[
-    "conflict", "borrowed", "filter", "assistant", "refusal", "repeat", "narrated", "strayed", "silence"
+    "conflict", "borrowed", "guessed", "filter", "assistant", "refusal", "repeat", "narrated", "strayed", "silence"
 ]
 Change = FaultKind | Literal["thoughts", "debris", "tidied", "length", "cut_off"]
 Habit = Literal["other", "assistant"]  # it took on someone else's life, or dropped the character

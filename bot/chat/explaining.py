@@ -15,6 +15,7 @@ OUTCOMES = {
 CHANGES = {
     "conflict": "A sentence went against the character, and the reply was written anew from there.",
     "borrowed": "A sentence took on someone else's fact, and was written anew.",
+    "guessed": "A sentence seemed to guess at something about you, and was written anew.",
     "filter": "The word filter stopped a sentence, and it was written anew. Admins set that with /filter.",
     "assistant": "A sentence spoke as an AI assistant, and was written anew.",
     "repeat": "A sentence had been said before, and was written anew.",

@@ -51,6 +51,7 @@ class Fault:
     kind: FaultKind
     against: str = ""  # the fact that was broken
     mild: bool = False  # better sent than no reply at all
+    once: bool = False  # it is worth one new draft, whose word is then taken
     is_doubtful: bool = False  # it stands only if a checker confirms it
     passage: Passage | None = None
 

@@ -26,6 +26,8 @@ LENGTHS = {
 ADVICE: dict[FaultKind, str] = {
     "conflict": "Your last try went against what you know of yourself.",
     "borrowed": "Your last try took someone else's life for your own.",
+    "guessed": "They ask about their own life, not yours. If they said it earlier, tell them. If not, do not guess: "
+    'say "I don\'t remember you telling me", and ask.',
     "filter": "Your last try had words that this chat does not allow. Use no slurs, and no crude or sexual words.",
     "assistant": "Your last try spoke as an AI assistant. Answer as the character.",
     "repeat": "Your last try said something again. Say something new.",

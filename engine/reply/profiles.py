@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from engine.checks.borrowed import borrowed
 from engine.checks.check import Check
 from engine.checks.conflict import conflict
+from engine.checks.guess import guess
 from engine.checks.narration import narration
 from engine.checks.repeat import repeat
 from engine.checks.voice import voice
@@ -19,5 +20,5 @@ class Profile:
 
 PROFILES = {
     "plain": Profile((word_filter, voice, conflict)),
-    "small": Profile((word_filter, voice, repeat, narration, conflict, borrowed), small=True),
+    "small": Profile((word_filter, voice, repeat, narration, guess, conflict, borrowed), small=True),
 }

@@ -26,7 +26,7 @@ class Repairs:
     _is_late: bool = False
 
     def drafts(self) -> Iterator[bool]:
-        """For each draft that may start, whether it follows a fault."""
+        """For each draft that may start, whether it must be sampled more freely, so as not to say the same again."""
         yield False
         deadline = time.monotonic() + self.seconds
         for number in range(1, DRAFTS + 1):
@@ -34,7 +34,7 @@ class Repairs:
             if is_over and self.said.can_end:
                 break
             self._is_late = is_over or number == DRAFTS - 1
-            yield True
+            yield not self._faults[-1].once
         if self._must_remind:
             yield True
         self.said.give_up()
@@ -51,6 +51,8 @@ class Repairs:
         """A watched chat only notes a conflict, and a mild fault is not worth silence."""
         if fault.against and not self.conflict:
             self.conflict, self.first_draft = fault.against, closed((self.said.text + passage.text).lstrip())
+        if fault.once and (self._is_late or any(one.kind == fault.kind for one in self._faults)):
+            return False
         is_watched = fault.against and self.heard.guarding == "watch"
         return not (is_watched or (fault.mild and self._is_late and not self.said.can_end))
 

@@ -78,8 +78,8 @@ class Responder:
     async def _write(self, scene: Scene, repairs: Repairs) -> Draft:
         """The step. Returns the last of what the writer gave."""
         said, profile = self._said, self._profile
-        for follows_a_fault in repairs.drafts():
-            fresh, draft = follows_a_fault or bool(self.request.attempt), Passages(scene, said, small=profile.small)
+        for must_differ in repairs.drafts():
+            fresh, draft = must_differ or bool(self.request.attempt), Passages(scene, said, small=profile.small)
             writing = self.writer.write(scene, self._rng.getrandbits(32), fresh=fresh, meter=self._meter)
             async with aclosing(writing), aclosing(draft.of(writing)) as passages:
                 async for passage in passages:
