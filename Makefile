@@ -26,7 +26,7 @@ extras: gguf
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[postgres,ray,voice]'
 
 # Two workers, since each loads models of its own. With one thread each, they do not fight over two cores.
-# SLOW=1 adds the tests that train, or that start whole processes or PostgreSQL.
+# SLOW=1 adds the tests that train, that have a real model read long texts, or that start whole processes or PostgreSQL.
 test: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile $(if $(SLOW),,-m "not slow")
 

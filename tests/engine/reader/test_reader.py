@@ -120,6 +120,7 @@ def test_the_adapter_reads_as_if_it_were_merged_and_leaves_shared_weights_alone(
             assert torch.cosine_similarity(states.of(tokens, 5).float(), wanted, dim=-1).mean() > 0.99
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("dtype", "least"), [(torch.float32, 0.9999), (torch.bfloat16, 0.98)])
 def test_a_lessons_pages_are_read_together_as_each_is_alone(reader, dtype, least):
     replies = "It has stopped.", "It has started again, at last.", "No."

@@ -13,6 +13,7 @@ def found(text, author="Sam", user="", before="", own=False):
     return Found(Turn(text, own, author, user), "2 days ago", 0, 3.0, before)
 
 
+@pytest.mark.slow
 async def test_recall_finds_one_fact_among_five_hundred(ask):
     padding = tuple(f"I keep box number {number} on shelf {number % 17}." for number in range(497))
     reply = await ask("What is your dog called?", character=replace(ADA, facts=padding + ADA.facts))
@@ -194,6 +195,7 @@ async def test_forgetting_a_chat_drops_its_embeddings_alone(ask, models):
     assert ("newt" in kept, "straw" in kept, "stilts" in kept) == (False, True, True)
 
 
+@pytest.mark.slow
 async def test_a_sentence_far_into_a_long_description_is_recalled(ask, writer):
     filler = " ".join(f"Shelf {number} of the workshop holds springs." for number in range(60))
     parrot = "Ada's parrot is called Admiral."

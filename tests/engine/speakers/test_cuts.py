@@ -43,6 +43,7 @@ def read(speaker, monkeypatch):
     return share
 
 
+@pytest.mark.slow
 @on_the_real_model
 def test_what_a_cut_keeps_is_not_read_again_and_gives_much_the_same_reply(speaker, read):
     def chances():
