@@ -63,7 +63,7 @@ async def main(home: Path) -> None:
             last, seconds = await db.write(fill, count), []
             for question in questions:
                 started = time.perf_counter()
-                await search.found_for(replace(last, text=question), ZoneInfo("UTC"))
+                await search.found_for(replace(last, text=question), ZoneInfo("UTC"), time.time())
                 seconds.append(time.perf_counter() - started)
             print(f"{count:,} messages: {median(seconds) * 1000:.0f} ms warm, and {seconds[0]:.1f} s the first time")
         search.index.close()

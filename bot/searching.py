@@ -1,7 +1,6 @@
 """Searches a whole conversation for what bears on a message, and keeps the vectors that this needs."""
 
 import asyncio
-import time
 from collections.abc import Sequence
 from zoneinfo import ZoneInfo
 
@@ -25,8 +24,8 @@ class Search:
         self._db, self._engines, self._budget = db, engines, index_megabytes * 2**20
         self.index = Index()
 
-    async def found_for(self, message: Message, zone: ZoneInfo) -> tuple[Found, ...]:
-        """The most relevant first."""
+    async def found_for(self, message: Message, zone: ZoneInfo, now: float) -> tuple[Found, ...]:
+        """The most relevant first, each with its age at `now`."""
         conversation, before = message.conversation_id, message.position
         waiting = await self._db.read(lambda store: store.vectors.unembedded_in(conversation, before, BATCH_MESSAGES))
         await self._embed(waiting, urgent=True)
@@ -35,7 +34,7 @@ class Search:
         (vector,) = await self._engines.embed([message.text], urgent=True)
         query = Query(message.text, vector, before, HITS, (message.user_id, ""))
         hits = await asyncio.to_thread(self.index.search, conversation, query)
-        sought, now = await self._db.read(lambda store: store.vectors.sought([hit.id for hit in hits])), time.time()
+        sought = await self._db.read(lambda store: store.vectors.sought([hit.id for hit in hits]))
         found: dict[int, Found] = {}
         for hit in hits:
             if one := sought.get(hit.id):

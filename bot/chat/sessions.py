@@ -249,7 +249,7 @@ class Sessions:
         if not services.settings.engines[exchange.request.engine].recall:
             return ()
         try:
-            return await services.search.found_for(exchange.prompt, exchange.zone)
+            return await services.search.found_for(exchange.prompt, exchange.zone, time.time())
         except EngineError as error:
             services.health.record("searching a conversation", error)
             return ()

@@ -165,8 +165,9 @@ class _Trial:
             )
 
         message, request = await self._services.db.read(ask)
-        found = await self._services.search.found_for(message, self._services.settings.reports.zone)
-        noon = clock_of(
-            time.time() // DAY_SECONDS * DAY_SECONDS + DAY_SECONDS / 2, 0, ZoneInfo("UTC")
+        noon, zone = (
+            time.time() // DAY_SECONDS * DAY_SECONDS + DAY_SECONDS / 2,
+            ZoneInfo("UTC"),
         )  # so that a run resumes
-        return replace(request, found=found, sender=PLACE.chat, clock=noon)
+        found = await self._services.search.found_for(message, zone, noon)
+        return replace(request, found=found, sender=PLACE.chat, clock=clock_of(noon, 0, zone))
