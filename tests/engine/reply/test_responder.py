@@ -297,6 +297,7 @@ async def test_a_users_relation_is_not_the_characters(ask, told, message, draft,
 
 
 async def test_a_slip_in_answer_to_a_question_about_the_user_is_taken_for_a_mix_up(ask, writer):
-    reply = await ask("what did i tell you about boats?", "I have been on a boat many times.", "You go rowing.")
+    drafts = "I have been on a boat many times.", "You go rowing."
+    reply = await ask("what did i tell you about boats?", *drafts, settings=EngineSettings(profile="plain"))
     assert (reply.text, reply.conflict) == ("You go rowing.", ADA.facts[1])
     assert (writer.contexts[-1].fault, writer.contexts[-1].recalled) == ("borrowed", ())
