@@ -165,9 +165,7 @@ class _Trial:
             )
 
         message, request = await self._services.db.read(ask)
-        noon, zone = (
-            time.time() // DAY_SECONDS * DAY_SECONDS + DAY_SECONDS / 2,
-            ZoneInfo("UTC"),
-        )  # so that a run resumes
+        noon = time.time() // DAY_SECONDS * DAY_SECONDS + DAY_SECONDS / 2  # so that a run resumes
+        zone = ZoneInfo("UTC")
         found = await self._services.search.found_for(message, zone, noon)
         return replace(request, found=found, sender=PLACE.chat, clock=clock_of(noon, 0, zone))

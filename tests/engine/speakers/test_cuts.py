@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from transformers import SmolLM3Config
 
 from engine.api import Turn
-from engine.loading.devices import Placement
 from engine.prompt.layouts import TerseLayout
 from engine.runtimes import onnx_conversion
 from engine.scene import Scene
@@ -16,9 +15,8 @@ from engine.settings import EngineSettings, HostSettings
 from engine.speakers import load_speaker
 from engine.speakers.cuts import FRESH_TOKENS
 from tests.engine import tiny_models
-from tests.engine.speakers.conftest import on_the_real_model
+from tests.engine.speakers.conftest import CPU, on_the_real_model
 
-CPU = Placement("cpu", torch.float32)
 TURNS = tuple(Turn(f"The tide came in at {hour} past the hour.", own=bool(hour % 2)) for hour in range(24))
 WHOLE = Scene("Ada", ("I restore clocks.",), TURNS, conversation=1)
 CUT = replace(WHOLE, history=TURNS[8:])
