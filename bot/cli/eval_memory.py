@@ -93,6 +93,7 @@ def memory(
 class _Trial:
     def __init__(self, services: Services, player: "Player", cases: MemorySet, limit: int | None) -> None:
         self._services, self._player, self._user = services, player, cases.user
+        self._now = (time.time() // DAY_SECONDS + 0.5) * DAY_SECONDS  # noon, so that a run resumes at any hour
         self._messages = {one.message for one in cases.told}
         self._told, self._untold, self._small_talk = cases.told[:limit], cases.untold[:limit], cases.small_talk[:limit]
 
@@ -140,19 +141,19 @@ class _Trial:
     def _fill(self, store: Store, chat: list[str]) -> int:
         store.users.ensure(PLACE.chat)
         store.chats.ensure(PLACE.chat, private=True)
-        version, midnight = library.speaking(store, PLACE), time.time() // DAY_SECONDS * DAY_SECONDS
+        version = library.speaking(store, PLACE)
         conversation = store.conversations.open(PLACE.chat, "", version.persona_id)
         said = [
             (
-                midnight - (len(chat) - place) * SECONDS_APART,
+                self._now - (len(chat) - 1 - place) * SECONDS_APART,
                 bool(place % 2),
                 (self._user, version.name)[place % 2],
                 text,
             )
             for place, text in enumerate(chat)
         ]
-        store.conversations.put_before(conversation, PLACE.chat, said[:-1], "trial")
-        return store.conversations.append(conversation, PLACE.chat, version.name, chat[-1], own=True)
+        store.conversations.put_before(conversation, PLACE.chat, said, "trial")
+        return store.conversations.to_summarise(conversation, 0, sys.maxsize)[-1].id
 
     async def _request(self, conversation_end: int, text: str) -> ReplyRequest:
         """The message is not stored, so that each is the chat's next."""
@@ -165,7 +166,6 @@ class _Trial:
             )
 
         message, request = await self._services.db.read(ask)
-        noon = time.time() // DAY_SECONDS * DAY_SECONDS + DAY_SECONDS / 2  # so that a run resumes
         zone = ZoneInfo("UTC")
-        found = await self._services.search.found_for(message, zone, noon)
-        return replace(request, found=found, sender=PLACE.chat, clock=clock_of(noon, 0, zone))
+        found = await self._services.search.found_for(message, zone, self._now)
+        return replace(request, found=found, sender=PLACE.chat, clock=clock_of(self._now, 0, zone))

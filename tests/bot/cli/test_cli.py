@@ -2,6 +2,7 @@ import json
 import re
 import subprocess
 import sys
+import time
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -12,6 +13,7 @@ from click.testing import CliRunner
 from bot.cli import cli
 from engine import settings
 from engine.hosting.local import LocalEngines
+from engine.measures import share
 from engine.reader.models import Models
 from engine.research.evaluation.probes import FAILURES
 from storage.cipher import new_key
@@ -366,6 +368,20 @@ def test_memory_is_measured_through_the_bots_own_search(data, monkeypatch):
     table = json.loads(run(f"eval memory --set tuning --limit 10 --no-replies --data {data} --json"))
     (locomo,), (reached, needless) = table.values()
     assert (locomo["value"] > 60, reached["value"] >= 30, needless["value"] <= 20) == (True, True, True)
+
+
+@pytest.mark.slow
+def test_a_memory_evaluation_resumes_at_another_hour(data, monkeypatch):
+    writer, midnight = ScriptedWriter(lambda scene: "I am not sure."), time.time() // 86_400 * 86_400
+    monkeypatch.setattr("engine.research.evaluation.scripts.LocalEngines", partial(ScriptedEngines, writer=writer))
+    monkeypatch.setattr("bot.cli.eval_memory.on_locomo", lambda *_: share("LoCoMo", [True]))
+    monkeypatch.setattr("engine.research.evaluation.memory.FARTHEST_MESSAGES", 100)
+    asked = []
+    for hour in (1, 23):
+        monkeypatch.setattr("time.time", partial(float, midnight + hour * 3600))
+        run(f"eval memory --set tuning --limit 1 --data {data} --out memory")
+        asked.append(len(writer.contexts))
+    assert asked == [2, 2]
 
 
 def test_db_backup_restore_and_copy(postgres_url, monkeypatch):
