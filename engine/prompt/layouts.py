@@ -10,6 +10,7 @@ from operator import itemgetter
 from cachetools import LRUCache
 
 from engine.api import FaultKind, Turn
+from engine.prompt.examples import as_samples, voice_in
 from engine.prompt.messages import LORE_SHARE, NAME_SHARE, Layout
 from engine.scene import ASKER, Scene
 from engine.settings import EngineSettings
@@ -92,7 +93,7 @@ class FullLayout(Layout):
             ("Your manner: ", style),
             (FACTS, facts),
             ("Scenario: ", scenario),
-            (f"How {name} talks, from other conversations:\n", fitted(prose.examples, 1)),
+            ("", self._examples(scene, name, fitted(prose.examples, 1))),
             # These are last, so that every chat shares the cache of the rest.
             ("", self._company(scene, name)),
             ("The story so far, as a record: ", self.plain(scene.summary, PINS_SHARE)),
@@ -142,6 +143,9 @@ class FullLayout(Layout):
             f"Reply to {self.plain(as_name(scene.history[-1].author), NAME_SHARE)}." if scene.group else "",
         ]
         return f"\n\n[{' '.join(filter(None, lines))}]" if any(lines) else ""
+
+    def _examples(self, scene: Scene, name: str, examples: str) -> str:
+        return examples and as_samples(examples, name)
 
     def _length(self, scene: Scene) -> str:
         """Asked for last, where it holds even if a card has its own system prompt."""
@@ -197,6 +201,9 @@ class SmallLayout(FullLayout):
 
     def notes(self, scene: Scene) -> str:
         return _as_a_person(super().notes(scene))
+
+    def _examples(self, scene: Scene, name: str, examples: str) -> str:
+        return examples and voice_in(examples, name, scene.facts)
 
     def _length(self, scene: Scene) -> str:
         return scene.chats_length

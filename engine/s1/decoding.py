@@ -2,17 +2,15 @@
 
 import math
 import random
-import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache
 
 import torch
 from torch import Tensor
 
-from engine.reader.wording import key_words
 from engine.s1.equations import next_prior, self_conscious, uniform_prior
-from engine.s1.sampling import Dry, Ruts, TrigramBlocker, choose
+from engine.s1.repetition import Repetition
+from engine.s1.sampling import TrigramBlocker, choose
 from engine.scene import Draft, Scene
 from engine.settings import EngineSettings
 from engine.speakers.protocol import Speaker
@@ -20,8 +18,6 @@ from engine.text import is_finished
 
 # Past this share of `max_tokens`, a light model's reply stops at the next sentence's end.
 WIND_DOWN_SHARE = 0.6
-RECENT_REPLIES, OPENING_TOKENS = 5, 6
-RUN_ENDERS = frozenset('\n:"*')
 
 
 class Decoding:
@@ -32,7 +28,7 @@ class Decoding:
         self._row_of_world = [distinct.index(prompt) for prompt in prompts]
         self._speaker, self._settings, self._own = speaker, settings, worlds[0]
         self._blocker = TrigramBlocker(prompts[0] if speaker.blocks_context else ())
-        self._dry, self._ruts = self._dry_on_own_words(), self._ruts_of_recent_replies()
+        self._repetition = Repetition(speaker, worlds[0], settings)
         self.rows, logits = speaker.open(distinct, seed)
         self._chance = random.Random(seed).random
         self._prior, self._confidence = uniform_prior(len(worlds), logits.device), 1 / len(worlds)
@@ -65,8 +61,7 @@ class Decoding:
         if token not in speaker.stop_tokens:
             self._prior, self._confidence = prior, belief
             self._blocker.add(token)
-            self._dry.add(token)
-            self._ruts.add(token)
+            self._repetition.add(token)
             self.tokens.append(token)
         text, full = speaker.decode(self.tokens), len(self.tokens) >= min(settings.max_tokens, speaker.longest)
         is_late = settings.is_light and len(self.tokens) >= settings.max_tokens * WIND_DOWN_SHARE
@@ -82,31 +77,6 @@ class Decoding:
         banned = speaker.banned_tokens | (self._blocker.blocked() if speaker.blocks_trigrams else set())
         if not self.tokens and (self._own.must_go_on or not self._own.begun):
             banned |= speaker.stop_tokens
-        losses = Counter(self._dry.penalties()) + Counter(self._ruts.penalties())
+        losses = self._repetition.penalties()
         unstoppable = {token: loss for token, loss in losses.items() if token not in speaker.stop_tokens}
         return unstoppable | dict.fromkeys(banned, math.inf)
-
-    def _dry_on_own_words(self) -> Dry:
-        own, speaker, strength = self._own, self._speaker, self._settings.repetition_penalty
-        said = [own.prose.examples, *_replies_in(own), own.begun] if strength else []
-        ends_run = cache(lambda token: not RUN_ENDERS.isdisjoint(speaker.decode([token])))
-        return Dry(map(speaker.encode, filter(None, said)), strength, ends_run)
-
-    def _ruts_of_recent_replies(self) -> Ruts:
-        """Only telling words wear out, and not while the message or the notes are about them."""
-        own, speaker, strength = self._own, self._speaker, self._settings.repetition_penalty
-        recent = _replies_in(own)[-RECENT_REPLIES:] if strength and self._settings.profile == "small" else []
-        at_hand = key_words(" ".join(["not", own.name, own.history[-1].text, *own.recalled, *own.notes]))
-
-        def wears_out(token: int) -> bool:
-            word = speaker.decode([token])
-            return bool(re.fullmatch(r" ?[^\W\d]{4,}", word) and key_words(word) - at_hand)
-
-        # Kept from opening with "*Ada smiles", a role-play opens with "*I", and may go on as the user.
-        opening = 0 if own.begun or own.prose.role_play else OPENING_TOKENS
-        return Ruts([*map(speaker.encode, recent)], strength, wears_out, opening)
-
-
-def _replies_in(scene: Scene) -> list[str]:
-    """Castmates' too, or a phrase goes round the cast. People's words are left out, so that they can be quoted."""
-    return [turn.text for turn in scene.history if turn.own or (turn.author in scene.castmates and not turn.user)]

@@ -1,14 +1,12 @@
-"""Chooses each chat's next token, and keeps a reply from repeating itself or earlier ones."""
+"""Chooses each chat's next token."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
 TOP_K = 40
-DRY_BASE, DRY_FREE_TOKENS, DRY_MOST_TOKENS = 1.75, 2, 12
 
 
 class TrigramBlocker:
@@ -28,62 +26,6 @@ class TrigramBlocker:
 
     def blocked(self) -> set[int]:
         return self._followers.get(self._last, set())
-
-
-class Dry:
-    """DRY: a token that would extend a run of n tokens said before loses `strength * 1.75 ** (n - 2)`.
-
-    The start of a reply counts as a run of two, so that replies do not all open alike.
-    """
-
-    def __init__(self, earlier: Iterable[Sequence[int]], strength: float, ends_run: Callable[[int], bool]) -> None:
-        self._strength, self._ends_run = strength, ends_run
-        self._said: list[int] = []
-        self._after: dict[int, list[int]] = defaultdict(list)  # by token, the places that follow it
-        self._runs: dict[int, int] = {}  # by place, how many tokens before it match the reply's end
-        for reply in filter(None, earlier):
-            self._runs[len(self._said)] = DRY_FREE_TOKENS
-            for token in reply:
-                self._note(token)
-
-    def add(self, token: int) -> None:
-        places = () if self._ends_run(token) else self._after[token]
-        self._runs = {place: self._runs.get(place - 1, 0) + 1 for place in places}
-        self._note(token)
-
-    def penalties(self) -> dict[int, float]:
-        by_length = sorted((run, self._said[place]) for place, run in self._runs.items() if run >= DRY_FREE_TOKENS)
-        return {
-            token: self._strength * DRY_BASE ** (min(run, DRY_MOST_TOKENS) - DRY_FREE_TOKENS)
-            for run, token in by_length
-            if not self._ends_run(token)
-        }
-
-    def _note(self, token: int) -> None:
-        self._said.append(token)
-        self._after[token].append(len(self._said))
-
-
-class Ruts:
-    """Steers away from how recent replies opened, and from words that several of them had.
-
-    DRY sees only exact phrases, and "her eyes soften" comes back as "her amber eyes softening".
-    """
-
-    def __init__(
-        self, recent: Sequence[Sequence[int]], strength: float, wears_out: Callable[[int], bool], opening_tokens: int
-    ) -> None:
-        self._strength, self._alike = strength, [reply[:opening_tokens] for reply in recent]
-        uses = Counter(token for reply in recent for token in set(reply))
-        self._worn = Counter({token: count - 1 for token, count in uses.items() if count > 1 and wears_out(token)})
-
-    def add(self, token: int) -> None:
-        self._alike = [opening[1:] for opening in self._alike if opening and opening[0] == token]
-
-    def penalties(self) -> dict[int, float]:
-        openings = Counter(opening[0] for opening in self._alike if opening)
-        counts = self._worn | Counter({token: count - 1 for token, count in openings.items()})
-        return {token: self._strength * count for token, count in counts.items()}
 
 
 def choose(

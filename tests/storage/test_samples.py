@@ -125,3 +125,10 @@ def test_a_card_of_the_first_release_gets_its_authors_text_back_but_keeps_its_ow
 def test_a_bundled_persona_gains_its_prose_unless_its_owner_has_changed_it(changed):
     document = bundled("juno").changed(description="", examples="").document() | changed
     assert upgraded_with("juno", document)[0].document() == (document if changed else bundled("juno").document())
+
+
+@pytest.mark.parametrize("added", ["", "\n{{char}}: Mind the gap."])
+def test_a_bundled_persona_loses_the_story_in_its_examples_unless_its_owner_has_changed_them(added):
+    story = "{{user}}: i overslept and missed my exam\n{{char}}: Ouch. Which exam was it?\n"
+    old = bundled("juno").changed(examples=story + bundled("juno").examples.split("\n", 2)[2] + added)
+    assert upgraded_with("juno", old.document())[0] == (old if added else bundled("juno"))

@@ -1,42 +1,8 @@
 import math
 
-import pytest
 import torch
 
-from engine.s1.sampling import Dry, Ruts, choose
-
-COLON = 9
-
-
-def penalties(earlier, reply):
-    dry = Dry(earlier, 0.8, lambda token: token == COLON)
-    for token in reply:
-        dry.add(token)
-    return dry.penalties()
-
-
-@pytest.mark.parametrize(
-    ("earlier", "reply", "expected"),
-    [
-        ([[0, 1, 2, 3, 4]], [7, 1], {}),
-        ([[0, 1, 2, 3, 4]], [7, 1, 2], {3: 0.8}),
-        ([[0, 1, 2, 3, 4]], [7, 1, 2, 3], {4: 0.8 * 1.75}),
-        ([[0, 1, COLON, 3, 4]], [7, 1, COLON, 3], {}),
-        ([], [1, 2, 3, 7, 1, 2], {3: 0.8}),
-        ([[1, 2], [5, 6]], [], {1: 0.8, 5: 0.8}),
-    ],
-)
-def test_dry_charges_for_extending_a_run_that_was_said_before(earlier, reply, expected):
-    assert penalties(earlier, reply) == pytest.approx(expected)
-
-
-def test_words_and_openings_that_several_replies_share_cost_more_with_each():
-    ruts = Ruts([[1, 2, 7, 8, 8], [1, 2, 4, 7, COLON], [1, 3, 7, COLON]], 0.5, lambda token: 3 < token < COLON, 6)
-    assert ruts.penalties() == {1: 1, 7: 1}
-    ruts.add(1)
-    assert ruts.penalties() == {2: 0.5, 7: 1}
-    ruts.add(5)
-    assert ruts.penalties() == {7: 1}
+from engine.s1.sampling import choose
 
 
 def test_the_listener_chooses_only_among_tokens_that_the_speaker_finds_likely():
