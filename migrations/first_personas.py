@@ -30,19 +30,18 @@ def complete_personas(sql: sa.Connection) -> None:
             stored = whole = with_prose(document := json.loads(row.document), row.name)
             if stored.card:
                 whole = _with_lore(stored if "read_facts" in document else _with_macros(stored))
-            elif slug in BUNDLED and _is_as_it_came(stored, bundled(slug), row.number):
+            elif slug in BUNDLED and row.number == 1 and _is_as_it_came(stored, bundled(slug)):
                 whole = bundled(slug)
             if whole != stored:
                 new = {"number": row.number + 1, "created_at": time.time(), "document": json.dumps(whole.document())}
                 sql.execute(sa.insert(_VERSIONS).values(row._asdict() | new))
 
 
-def _is_as_it_came(stored: Persona, shipped: Persona, version: int) -> bool:
+def _is_as_it_came(stored: Persona, shipped: Persona) -> bool:
     """0.1 gave it no prose. 0.2 opened its examples with a story, which models took for the user's own."""
-    first, rest = stored.examples.splitlines()[:1], stored.examples.splitlines()[2:]
-    if first == ["{{user}}: i overslept and missed my exam"] and rest == shipped.examples.splitlines()[2:]:
+    if stored.examples.startswith("{{user}}: i overslept and missed my exam"):
         return stored == shipped.changed(examples=stored.examples)
-    return version == 1 and stored == shipped.changed(description="", examples="")
+    return stored == shipped.changed(description="", examples="")
 
 
 def _with_macros(persona: Persona) -> Persona:

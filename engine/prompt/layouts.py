@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from operator import itemgetter
@@ -10,7 +10,7 @@ from operator import itemgetter
 from cachetools import LRUCache
 
 from engine.api import FaultKind, Turn
-from engine.prompt.examples import as_samples, voice_in
+from engine.prompt.examples import VOICE_TITLE, as_samples, voice_in
 from engine.prompt.messages import LORE_SHARE, NAME_SHARE, Layout
 from engine.scene import ASKER, Scene
 from engine.settings import EngineSettings
@@ -93,7 +93,7 @@ class FullLayout(Layout):
             ("Your manner: ", style),
             (FACTS, facts),
             ("Scenario: ", scenario),
-            ("", self._examples(scene, name, fitted(prose.examples, 1))),
+            ("", self._examples(scene, name, lambda text: fitted(text, 1))),
             # These are last, so that every chat shares the cache of the rest.
             ("", self._company(scene, name)),
             ("The story so far, as a record: ", self.plain(scene.summary, PINS_SHARE)),
@@ -144,8 +144,8 @@ class FullLayout(Layout):
         ]
         return f"\n\n[{' '.join(filter(None, lines))}]" if any(lines) else ""
 
-    def _examples(self, scene: Scene, name: str, examples: str) -> str:
-        return examples and as_samples(examples, name)
+    def _examples(self, scene: Scene, name: str, fitted: Callable[[str], str]) -> str:
+        return (examples := fitted(scene.prose.examples)) and as_samples(examples, name)
 
     def _length(self, scene: Scene) -> str:
         """Asked for last, where it holds even if a card has its own system prompt."""
@@ -202,8 +202,10 @@ class SmallLayout(FullLayout):
     def notes(self, scene: Scene) -> str:
         return _as_a_person(super().notes(scene))
 
-    def _examples(self, scene: Scene, name: str, examples: str) -> str:
-        return examples and voice_in(examples, name, scene.facts)
+    def _examples(self, scene: Scene, name: str, fitted: Callable[[str], str]) -> str:
+        """They are sorted out first, since a cut may take a speaker's label."""
+        lines = fitted(voice_in(scene.prose.examples, name, scene.facts))
+        return lines and f"{VOICE_TITLE}\n{lines}"
 
     def _length(self, scene: Scene) -> str:
         return scene.chats_length

@@ -3,17 +3,19 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 from engine.reader.wording import key_words
 from engine.scene import Scene
 from engine.settings import EngineSettings
 from engine.speakers.protocol import Speaker
-from engine.text import is_finished
+from engine.text import is_finished, words
 
 DRY_BASE, DRY_FREE_TOKENS, DRY_MOST_TOKENS = 1.75, 2, 12
 RUN_ENDERS = frozenset('\n:"*')
 NEGATIONS = (" not", " never", " no", " cannot")
+LOOP_USES = 4  # a token that one reply has had so often is spared nothing, or "no no no" would never end
+BEGINNING_LETTERS, KEPT_PERSONAS = range(3, 20), 16
 RUT_REPLIES, OPENING_TOKENS = 5, 6
 PHRASE_REPLIES = 10
 PHRASE_STEP, PHRASE_MOST = 3, 12  # times the strength: for each use after the first, and at most
@@ -103,9 +105,10 @@ class Repetition:
 
     def __init__(self, speaker: Speaker, scene: Scene, settings: EngineSettings) -> None:
         strength, self._text = settings.repetition_penalty, cache(lambda *tokens: speaker.decode(tokens))
-        said = [scene.prose.examples, *_replies_in(scene), scene.begun] if strength else []
+        replies = _replies_in(scene) if strength else []
+        said = [scene.prose.examples, *replies, scene.begun] if strength else []
         self._dry = Dry(map(speaker.encode, filter(None, said)), strength, self._ends_run)
-        recent = [*map(speaker.encode, said[1:-1][-PHRASE_REPLIES:])] if settings.profile == "small" else []
+        recent = [*map(speaker.encode, replies[-PHRASE_REPLIES:])] if settings.profile == "small" else []
         # Kept from opening with "*Ada smiles", a role-play opens with "*I", and may go on as the user.
         opening = 0 if scene.begun or scene.prose.role_play else OPENING_TOKENS
         # No word wears out while the message or the notes are about it.
@@ -113,15 +116,17 @@ class Repetition:
         self._ruts = Ruts(recent[-RUT_REPLIES:], strength, self._wears_out, opening)
         begun = speaker.encode(scene.begun)[:-1] if scene.begun else []
         self._phrases, self._last = Phrases(recent, strength, begun), tuple(begun[-1:])
+        self._uses, self._stated = Counter[int](), scene.facts
 
     def add(self, token: int) -> None:
         self._last = (token,)
+        self._uses[token] += 1
         for part in (self._dry, self._ruts, self._phrases):
             part.add(token)
 
     def penalties(self) -> dict[int, float]:
         losses = Counter(self._ruts.penalties())
-        losses.update(self._dry.penalties())
+        losses.update({token: loss for token, loss in self._dry.penalties().items() if not self._is_stated(token)})
         losses.update({token: loss for token, loss in self._phrases.penalties().items() if self._is_spare(token)})
         return {token: loss for token, loss in losses.items() if not self._is_bound(token)}
 
@@ -139,13 +144,27 @@ class Repetition:
         """A name, a number, a negation or the rest of a word. Kept from "Admiral", a model calls the cat "Adrian"."""
         last, text = self._text(*self._last), self._as_next(token)
         is_a_name = text[:1] == " " and text[1:2].isupper() and text != " I" and not is_finished(last)
-        is_a_piece = text[:1].islower() or text.strip().isdigit() or text in ("'t", "’t")
-        return bool(last) and (is_a_name or is_a_piece or text in NEGATIONS)
+        is_a_piece = text[:1].islower() or text in ("'t", "’t") or "\ufffd" in last  # which is half a character
+        is_a_number = text.strip().isdigit() or (last[-1:].isdigit() and text in (".", ","))
+        is_bound = is_a_name or is_a_piece or is_a_number or text in NEGATIONS
+        return bool(last) and is_bound and self._uses[token] < LOOP_USES
+
+    def _is_stated(self, token: int) -> bool:
+        """It begins a telling word of a fact. Kept from "I drink my tea black", a model drinks it white."""
+        start = self._as_next(token).strip().lower()
+        return start in _beginnings_in(self._stated) and bool(key_words(start)) and self._uses[token] < LOOP_USES
 
     def _is_spare(self, token: int) -> bool:
         """Not a sentence's first word, or the model would sooner stop, and its replies grow curt."""
         text, opens = self._as_next(token), is_finished(self._text(*self._last))
-        return not opens and any(map(str.isalpha, text)) and self._at_hand.isdisjoint(key_words(text))
+        is_needed = self._is_stated(token) or self._at_hand & key_words(text)
+        return any(map(str.isalpha, text)) and not (opens or is_needed)
+
+
+@lru_cache(KEPT_PERSONAS)
+def _beginnings_in(facts: tuple[str, ...]) -> frozenset[str]:
+    telling = (word for word in set(words(" ".join(facts))) if key_words(word))
+    return frozenset(word[:end] for word in telling for end in BEGINNING_LETTERS if end <= len(word))
 
 
 def _replies_in(scene: Scene) -> list[str]:

@@ -127,8 +127,7 @@ def test_a_bundled_persona_gains_its_prose_unless_its_owner_has_changed_it(chang
     assert upgraded_with("juno", document)[0].document() == (document if changed else bundled("juno").document())
 
 
-@pytest.mark.parametrize("added", ["", "\n{{char}}: Mind the gap."])
-def test_a_bundled_persona_loses_the_story_in_its_examples_unless_its_owner_has_changed_them(added):
-    story = "{{user}}: i overslept and missed my exam\n{{char}}: Ouch. Which exam was it?\n"
-    old = bundled("juno").changed(examples=story + bundled("juno").examples.split("\n", 2)[2] + added)
-    assert upgraded_with("juno", old.document())[0] == (old if added else bundled("juno"))
+@pytest.mark.parametrize("changed", [{}, {"description": "Slow."}])
+def test_a_bundled_persona_loses_the_story_in_its_examples_unless_it_is_its_owners(changed):
+    old = bundled("juno").changed(examples="{{user}}: i overslept and missed my exam\n{{char}}: Ouch.", **changed)
+    assert upgraded_with("juno", old.document())[0] == (old if changed else bundled("juno"))

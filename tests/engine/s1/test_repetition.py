@@ -60,9 +60,9 @@ def loss():
         decode=lambda tokens: tokenizer.decode(tokens, skip_special_tokens=True),
     )
 
-    def of(replies, so_far, going_on, *, message="ok", begun="", **settings):
+    def of(replies, so_far, going_on, *, message="ok", begun="", facts=(), **settings):
         history = (*(Turn(text, own=True) for text in replies), Turn(message))
-        repetition = Repetition(speaker, Scene("Ada", (), history, begun=begun), EngineSettings(**settings))
+        repetition = Repetition(speaker, Scene("Ada", facts, history, begun=begun), EngineSettings(**settings))
         for token in tokenizer.encode(so_far):
             repetition.add(token)
         return repetition.penalties().get(tokenizer.encode(going_on)[0], 0)
@@ -86,7 +86,14 @@ def test_another_sentence_may_begin_but_not_in_the_same_words(loss):
 
 @pytest.mark.parametrize(
     ("so_far", "going_on"),
-    [("I have my cat,", " Ad"), ("I have my cat, Ad", "mir"), ("I was born in 19", "6"), ("Well, I really can", "'t")],
+    [
+        ("I have my cat,", " Ad"),
+        ("I have my cat, Ad", "mir"),
+        ("I was born in 19", "6"),
+        ("It costs about 3", "."),
+        ("So I say no,", " no"),
+        ("Well, I really can", "'t"),
+    ],
 )
 @pytest.mark.parametrize("profile", ["small", "plain"])
 def test_no_name_number_or_word_is_bent_for_having_been_said(loss, so_far, going_on, profile):
@@ -98,3 +105,15 @@ def test_a_phrase_may_keep_its_negation_and_what_the_message_is_about(loss):
     assert loss(replies, "Cats never", " drink") > 0
     assert loss(replies, "Cats never", " drink", message="a drink?") == 0
     assert loss(["Oh, I never swim."] * 3, "So I", " never") == 0 < loss(["Oh, I do swim."] * 3, "So I", " do")
+
+
+@pytest.mark.parametrize(("so_far", "going_on"), [("I work for Dr.", " Watson"), ("I am sure that I am", " twenty")])
+def test_the_words_of_a_fact_may_be_said_again(loss, so_far, going_on):
+    replies, facts = [f"{so_far}{going_on}."] * 2, ("I am twenty.", "I work for Dr. Watson.")
+    assert loss(replies, so_far, going_on, facts=facts, profile="plain") == 0
+    assert loss(replies, so_far, going_on, profile="plain") > 1
+
+
+@pytest.mark.parametrize("again", [" no", " No", " twenty"])
+def test_a_loop_within_a_reply_is_spared_nothing(loss, again):
+    assert loss([], "Oh," + again * 12, again, facts=("I am twenty.",)) > 10

@@ -21,11 +21,18 @@ def prompt(examples, layout):
     return tokenizer.decode(ChatPrompt(tokenizer, 900, layout).render(scene))
 
 
-@pytest.mark.parametrize("other", ["User", "You", "USER ", "  human", "the user", "**the user**", "> the user"])
+@pytest.mark.parametrize(
+    "other", ["User", "You", "USER ", "  human", "the user", "**the user**", "> the user", "Anon", "Old Man", ""]
+)
 def test_a_small_model_is_shown_nothing_that_the_other_person_brought_up_in_an_example(other):
     text = prompt(STORY.format(other=other), SmallLayout)
     assert f"{VOICE_TITLE}\n- Bring the clock in.<|im_end|>" in text
     assert not {"dog", "biscuit", "exam", "exams"} & set(words(text))
+
+
+def test_examples_that_are_cut_to_fit_give_the_character_nobody_elses_words():
+    text = prompt("Ada: " + "Come in. " * 500 + "\nUser: " + "I missed my exam. " * 500, SmallLayout)
+    assert ("Come in." in text, "exam" in text) == (True, False)
 
 
 def test_a_capable_model_gets_the_examples_whole_as_someone_elses():
@@ -36,7 +43,8 @@ def test_a_capable_model_gets_the_examples_whole_as_someone_elses():
     ("examples", "lines"),
     [
         ("Tick. Tock.", ["Tick. Tock."]),
-        ("User: hi\nAddie: Well met.\n\nUser: bye\nAda: Mind the step.", ["Well met.", "Mind the step."]),
+        ("User: hi\nAddie: Well met.\n\nUser: bye\nAddie: Mind the step.", ["Well met.", "Mind the step."]),
+        ("User：my exam\nLady Ada: Sit.\n:) Come at\n10:30.", ["Sit. :) Come at 10:30."]),
         ("User: my exam\nAda: *She asks about the exam. She sighs.* Sit.", ["*She sighs.* Sit."]),
         ("User: i did not go\nAda: I do not mind.", ["I do not mind."]),
         ("**the user:** my exam\n**Ada:** Which exam? Sit.", ["Sit."]),
@@ -44,7 +52,7 @@ def test_a_capable_model_gets_the_examples_whole_as_someone_elses():
     ],
 )
 def test_the_characters_own_sentences_are_kept_with_their_marks(examples, lines):
-    assert voice_in(examples, "Ada", ()).split("\n- ")[1:] == lines
+    assert voice_in(examples, "Ada", ()).splitlines() == [f"- {line}" for line in lines]
 
 
 @pytest.mark.parametrize("file", sorted(BUNDLED.glob("*.toml")), ids=lambda file: file.stem)
