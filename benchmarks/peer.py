@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -27,7 +28,7 @@ from bot.services import Services
 from engine.hosting.local import LocalEngines
 from engine.runtimes.prefix_cache import shared_length
 from engine.speakers import load_speaker
-from engine.text import sentence_spans
+from engine.text import sentence_spans, words
 
 COMPARED_TURNS, BUSY_TURNS, NEW_CHATS = 20, 10, 8
 EARLY, LATE = slice(1, 15), slice(52, 68)  # the turns about the fifth and the sixtieth
@@ -101,6 +102,15 @@ class Chats:
             await asyncio.sleep(0.05)
 
 
+def with_a_pet_phrase(replies: Sequence[str]) -> int:
+    """How many have two words in a row that at least half of the ten replies before had too."""
+    pairs = [set(pairwise(words(reply))) for reply in replies]
+    return sum(
+        any(sum(pair in before for before in pairs[max(0, place - 10) : place]) >= 5 for pair in own)
+        for place, own in enumerate(pairs)
+    )
+
+
 def beside_peer(title: str, peer: Peer, speaker: Any, turns: Sequence[Timed]) -> None:
     firsts, wholes = [], []
     peer.read(turns[0].prompt[: turns[0].prepared])
@@ -128,6 +138,7 @@ async def measure(db: Any, card: Path | None, turns: int) -> None:
     beside_peer("An ordinary chat", peer, chats.speaker, long[:COMPARED_TURNS])
     firsts = [one.first for one in long]
     print(f"The longest wait for a first sentence in {len(long)} turns: {max(firsts) / median(firsts):.1f} medians")
+    print(f"Replies with a pet phrase: {with_a_pet_phrase([one.text for one in long])} of {len(long)}")
     chats.pauses = False
     beside_peer("With no pauses", peer, chats.speaker, await chats.chat("busy", odile, messages[-BUSY_TURNS:]))
     chats.pauses = True
