@@ -14,7 +14,7 @@ from engine.prompt.examples import VOICE_TITLE, as_samples, voice_in
 from engine.prompt.messages import LORE_SHARE, NAME_SHARE, Layout
 from engine.scene import ASKER, Scene
 from engine.settings import EngineSettings
-from engine.text import as_name, full_stop
+from engine.text import as_name, full_stop, sentences
 
 GROUP = "This is a group chat. Other people's lines begin with their names. Yours do not."
 LENGTHS = {
@@ -42,7 +42,7 @@ IF_IT_ANSWERS = (
 )
 KEPT_FIRINGS, DESCRIBED_SENTENCES = 256, 2
 SETTING_SHARE, PINS_SHARE = 0.04, 0.12
-_OPENING = re.compile(r'(?P<quote>["“]?)(?P<name>\w+(?: \w+)?)[,!] (?P<next>\w)')
+_OPENING = re.compile(r'(?P<quote>["“]?)(?P<name>\w+(?: \w+)?)(?P<mark>[,!.]) (?P<next>\w)')
 FACTS = "These things are true of you. Mention them only when they matter:"
 
 
@@ -259,6 +259,7 @@ def _without_opening_names(scene: Scene) -> Scene:
     for turn in scene.history:
         is_a_reply = turn.own or (turn.author in scene.castmates and not turn.user)
         found, answered = _OPENING.match(turn.text), as_name(person).split() + as_name(last).split()
+        found = None if found and found["mark"] == "." and len(sentences(found[0])) == 1 else found  # "Dr. Wick"
         if is_a_reply and found and set(found["name"].casefold().split()) <= set(map(str.casefold, answered)):
             turn = replace(turn, text=found["quote"] + found["next"].upper() + turn.text[found.end() :])
         turns.append(turn)

@@ -200,12 +200,16 @@ def test_a_small_model_is_not_shown_that_replies_in_a_group_opened_with_a_name(t
         Turn("Ada, hello.", author="Professor Wick", user="1"),
         Turn("Professor Wick, come in.", own=True),
         Turn('"Wick, sit down."', author="Juno"),
+        Turn("Wick. Mind the step.", own=True),
+        Turn("Hello.", author="Dr. Who", user="3"),
+        Turn("Dr. Who is welcome.", own=True),
         Turn("Well, I never.", own=True),
         Turn("Juno, tea?", author="Well", user="2"),
     )
     scene = Scene("Ada", FACTS, history, group=True, castmates=("Juno",))
     small, full = (tokenizer.decode(ChatPrompt(tokenizer, 900, one).render(scene)) for one in (SmallLayout, FullLayout))
     assert all(line in small for line in ("\nCome in.", 'Juno: "Sit down."', "Well, I never.", "Juno, tea?"))
+    assert all(line in small for line in ("\nMind the step.", "\nDr. Who is welcome."))
     assert all(turn.text in full for turn in history)
 
 
