@@ -115,8 +115,9 @@ class Repetition:
         self._at_hand = key_words(" ".join(["not", scene.name, scene.history[-1].text, *scene.recalled, *scene.notes]))
         self._ruts = Ruts(recent[-RUT_REPLIES:], strength, self._wears_out, opening)
         begun = speaker.encode(scene.begun)[:-1] if scene.begun else []
-        self._phrases, self._last = Phrases(recent, strength, begun), tuple(begun[-1:])
-        self._uses, self._stated = Counter[int](), scene.facts
+        # In a cast, phrases are free and facts are not spared, or reciting them would be the cheapest reply.
+        phrased, self._stated = ([], ()) if scene.castmates else (recent, scene.facts)
+        self._phrases, self._last, self._uses = Phrases(phrased, strength, begun), tuple(begun[-1:]), Counter[int]()
 
     def add(self, token: int) -> None:
         self._last = (token,)

@@ -60,9 +60,11 @@ def loss():
         decode=lambda tokens: tokenizer.decode(tokens, skip_special_tokens=True),
     )
 
-    def of(replies, so_far, going_on, *, message="ok", begun="", facts=(), **settings):
+    def of(replies, so_far, going_on, *, message="ok", begun="", facts=(), cast=(), **settings):
         history = (*(Turn(text, own=True) for text in replies), Turn(message))
-        repetition = Repetition(speaker, Scene("Ada", facts, history, begun=begun), EngineSettings(**settings))
+        repetition = Repetition(
+            speaker, Scene("Ada", facts, history, begun=begun, castmates=cast), EngineSettings(**settings)
+        )
         for token in tokenizer.encode(so_far):
             repetition.add(token)
         return repetition.penalties().get(tokenizer.encode(going_on)[0], 0)
@@ -117,3 +119,11 @@ def test_the_words_of_a_fact_may_be_said_again(loss, so_far, going_on):
 @pytest.mark.parametrize("again", [" no", " No", " twenty"])
 def test_a_loop_within_a_reply_is_spared_nothing(loss, again):
     assert loss([], "Oh," + again * 12, again, facts=("I am twenty.",)) > 10
+
+
+def test_in_a_cast_reciting_a_fact_is_not_the_cheapest_reply(loss):
+    facts = ("I grow tomatoes in the bay.",)
+    assert loss(facts, "I grow", " tomatoes", facts=facts, cast=("Juno",)) > loss(
+        facts, "I grow", " tomatoes", facts=facts
+    )
+    assert loss(ECHOES, "Lava,", " you", cast=("Juno",)) == 0
