@@ -13,7 +13,7 @@ from bot.personas.library import bundled
 from bot.personas.lore.books import budget_of, entries_of
 from bot.personas.lore.entry import LoreEntry
 from bot.personas.model import Persona
-from engine.reader.wording import key_words
+from engine.wording import key_words
 
 BUNDLED = ("bramble", "juno", "mortimer", "odile", "sprocket")
 _PERSONAS = sa.table("personas", *map(sa.column, ("id", "slug", "listed")))

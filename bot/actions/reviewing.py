@@ -13,8 +13,8 @@ from bot.messages import Outgoing, Place
 from bot.personas import library
 from bot.services import Services
 from engine.reader.claims import FIRST_PERSON
-from engine.reader.wording import key_words
 from engine.text import fold, full_stop, sentences, without_actions
+from engine.wording import key_words
 from storage.repositories.figures import ScoredTurn, Span
 from storage.repositories.personas import PersonaVersion
 from storage.repositories.replies import Slip

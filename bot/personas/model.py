@@ -15,9 +15,9 @@ from bot.personas.lore.decorators import with_greetings_swapped
 from bot.personas.lore.entry import MAX_ENTRIES, LoreEntry
 from bot.personas.placeholders import USER, fill_placeholders, for_anyone
 from engine.api import Character, Prose, ReplyLength, Turn
-from engine.reader.wording import key_words
 from engine.settings import VOICE_NAME
 from engine.text import full_stop, without_actions
+from engine.wording import key_words
 
 MAX_NAME_CHARACTERS = 64
 MAX_FACTS = 2000

@@ -11,7 +11,7 @@ from bot.personas.cards.first_person import quoted_facts
 from bot.personas.cards.statements import spoken, statements
 from bot.personas.model import MAX_FACTS, Persona
 from engine.api import Character, Engines, Prose
-from engine.reader.wording import key_words
+from engine.wording import key_words
 
 # A passage takes the default model about half a minute on two cores.
 PASSAGE_CHARACTERS, MOST_PASSAGES = 1600, 4

@@ -10,8 +10,8 @@ from bot.reports.clashes import clashes_in
 from bot.reports.excerpts import excerpt_of
 from bot.reports.model import BrokenFact, Lead
 from engine.reader.claims import SECOND_PERSON
-from engine.reader.wording import common_key_words, key_words
 from engine.text import fold, sentences
+from engine.wording import common_key_words, key_words
 from storage.repositories.figures import ScoredTurn, Span
 from storage.store import Store
 

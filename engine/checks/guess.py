@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 from engine.api import ReplyRequest
 from engine.checks.check import Fault, Heard, Passage
-from engine.reader.wording import common_key_words, key_words
 from engine.text import without_actions, words
+from engine.wording import common_key_words, key_words
 
 # Words that give no answer.
 FRAMING = """yes no oh ah hmm well course sure think know remember recall forget how ever say said tell told mention

@@ -11,8 +11,8 @@ from engine.loading.worker import Worker
 from engine.reader.language import is_foreign
 from engine.reader.models import Models
 from engine.reader.nli import ENTAILMENT
-from engine.reader.wording import key_words
 from engine.text import full_stop, is_finished, sentences
+from engine.wording import key_words
 from engine.writers.protocol import Writer
 
 # It names no character, so that its cache serves every card.

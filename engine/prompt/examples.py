@@ -3,8 +3,8 @@
 import re
 from functools import lru_cache
 
-from engine.reader.wording import key_words
 from engine.text import standalone_sentences, words
+from engine.wording import key_words
 
 TITLE = "Made-up samples of {name}'s way of talking. None of this has happened:\n"
 AFTERWORD = "\n\nThat is the end of the samples. They tell you nothing about anyone in this chat."

@@ -5,11 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, lru_cache
 
-from engine.reader.wording import key_words
 from engine.scene import Scene
 from engine.settings import EngineSettings
 from engine.speakers.protocol import Speaker
 from engine.text import is_finished, words
+from engine.wording import key_words
 
 DRY_BASE, DRY_FREE_TOKENS, DRY_MOST_TOKENS = 1.75, 2, 12
 RUN_ENDERS = frozenset('\n:"*')

@@ -25,7 +25,7 @@ from bot.personas.cards.values import listed, table, text
 from bot.personas.lore.books import book_of
 from bot.personas.model import Persona, validated
 from bot.personas.reading import with_quoted_facts
-from engine.reader.wording import key_words
+from engine.wording import key_words
 
 EXTENSION = "staytrue"
 V2 = {"spec": "chara_card_v2", "spec_version": "2.0"}
