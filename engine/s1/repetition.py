@@ -105,16 +105,16 @@ class Repetition:
 
     def __init__(self, speaker: Speaker, scene: Scene, settings: EngineSettings) -> None:
         strength, self._text = settings.repetition_penalty, cache(lambda *tokens: speaker.decode(tokens))
-        replies = _replies_in(scene) if strength else []
+        encode, replies = cache(speaker.encode), _replies_in(scene) if strength else []
         said = [scene.prose.examples, *replies, scene.begun] if strength else []
-        self._dry = Dry(map(speaker.encode, filter(None, said)), strength, self._ends_run)
-        recent = [*map(speaker.encode, replies[-PHRASE_REPLIES:])] if settings.profile == "small" else []
+        self._dry = Dry(map(encode, filter(None, said)), strength, self._ends_run)
+        recent = [*map(encode, replies[-PHRASE_REPLIES:])] if settings.profile == "small" else []
         # Kept from opening with "*Ada smiles", a role-play opens with "*I", and may go on as the user.
         opening = 0 if scene.begun or scene.prose.role_play else OPENING_TOKENS
         # No word wears out while the message or the notes are about it.
         self._at_hand = key_words(" ".join(["not", scene.name, scene.history[-1].text, *scene.recalled, *scene.notes]))
         self._ruts = Ruts(recent[-RUT_REPLIES:], strength, self._wears_out, opening)
-        begun = speaker.encode(scene.begun)[:-1] if scene.begun else []
+        begun = encode(scene.begun)[:-1] if scene.begun else []
         # In a cast, phrases are free and facts are not spared, or reciting them would be the cheapest reply.
         phrased, self._stated = ([], ()) if scene.castmates else (recent, scene.facts)
         self._phrases, self._last, self._uses = Phrases(phrased, strength, begun), tuple(begun[-1:]), Counter[int]()
