@@ -16,6 +16,7 @@ from bot.app import engines_for, open_database
 from bot.config.settings import Config, Settings, WebSettings
 from bot.services import Services
 from bot.web.site import dashboard
+from bot.web.visit import ASKING_AGAIN
 from storage.cipher import new_key
 from storage.tables import ChatRow, ReplyRow
 from tests.fakes.ports import free_port
@@ -39,8 +40,8 @@ async def measure(services: Services) -> None:
         async with http.get(await services.db.write(signing_in.link, OPERATOR), allow_redirects=False) as response:
             address = str(response.url.origin())
 
-        async def is_whole(path: str) -> bool:
-            async with http.get(address + path, raise_for_status=True) as response:
+        async def is_whole(path: str, headers: dict[str, str] | None = None) -> bool:
+            async with http.get(address + path, headers=headers, raise_for_status=True) as response:
                 return "data-waiting" not in await response.text()
 
         for path in PAGES:
@@ -49,7 +50,7 @@ async def measure(services: Services) -> None:
                 started, is_done = time.perf_counter(), await is_whole(path)
                 opened.append(time.perf_counter() - started)
                 while not is_done:
-                    is_done = await is_whole(path)
+                    is_done = await is_whole(path, {ASKING_AGAIN: "1"})
                 whole.append(time.perf_counter() - started)
             print(f"{path:20} opens in {1000 * max(opened):.0f} ms at most, and is whole in {1000 * median(whole):.0f}")
 

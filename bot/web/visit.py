@@ -1,6 +1,6 @@
 """What a page is given, and the ways in which it answers."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -24,6 +24,8 @@ from storage.store import Store
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+ASKING_AGAIN = "X-Asking-Again"  # the header of an open page that brings itself up to date
 
 
 @dataclass
@@ -73,6 +75,10 @@ class Visit:
 
     async def read(self, action: Callable[Concatenate[Store, Actor, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         return await self.services.db.read(lambda store: action(store, self.actor, *args, **kwargs))
+
+    async def slow_read(self, key: Hashable, read: Callable[[], Coroutine[Any, Any, T]]) -> T | None:
+        """None while it runs. The page then marks a part as waiting."""
+        return await self.site.reads.get(key, read, ASKING_AGAIN in self.request.headers)
 
     async def write(self, action: Callable[Concatenate[Store, Actor, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         return await self.services.db.write(lambda store: action(store, self.actor, *args, **kwargs))

@@ -93,8 +93,13 @@ class SlowReads:
         self._running: dict[Hashable, asyncio.Task[Any]] = {}
         self._unclaimed: TTLCache[Hashable, asyncio.Task[Any]] = TTLCache(16, FRESH_SECONDS)
 
-    async def get(self, key: Hashable, read: Callable[[], Coroutine[Any, Any, T]]) -> T | None:
+    async def get(self, key: Hashable, read: Callable[[], Coroutine[Any, Any, T]], is_asking_again: bool) -> T | None:
+        """A page is never given a read that began before it was opened."""
         key = key, self._jobs.ended  # what was read before a job ended lacks its work
+        if not is_asking_again:
+            self._unclaimed.pop(key, None)
+            if outdated := self._running.pop(key, None):
+                outdated.cancel()
 
         def keep(done: asyncio.Task[T]) -> None:
             if self._running.get(key) is done:

@@ -38,7 +38,7 @@ async def review(visit: Visit) -> web.Response:
         }
         return kinds | {"hides_private": queue.hides_private, "unscored": store.figures.unscored()}
 
-    return visit.page("review", queue=await visit.site.reads.get("review", lambda: visit.services.db.read(read)))
+    return visit.page("review", queue=await visit.slow_read("review", lambda: visit.services.db.read(read)))
 
 
 @routes.post("/review/score")
@@ -87,6 +87,6 @@ async def make_fact(visit: Visit) -> web.Response:
 async def report(visit: Visit) -> web.Response:
     zone = visit.settings.reports.zone
     day = parse_day(visit["date"], zone)
-    built = await visit.site.reads.get(day, lambda: reports.report(visit.services, visit.actor, day))
+    built = await visit.slow_read(day, lambda: reports.report(visit.services, visit.actor, day))
     body = Markup(render_page(built, "body.html")) if built else None  # which has escaped all that it holds
     return visit.page("reports", day=day, before=day - DAY, after=day + DAY, today=datetime.now(zone).date(), body=body)

@@ -34,7 +34,7 @@ async def today(visit: Visit) -> web.Response:
             reviewing.queue, visit.settings, COUNTED_REVIEWS
         )
 
-    counted = await site.reads.get("today", count)
+    counted = await visit.slow_read("today", count)
     site.usage, queue = counted or (site.usage, None)
     return visit.page(
         "today",

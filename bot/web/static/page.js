@@ -25,7 +25,7 @@ export function isChanged(control) {
 export const isEdited = (form) => [...form.elements].some(isChanged);
 
 async function fetchPage() {
-  const response = await fetch(location.href);
+  const response = await fetch(location.href, { headers: { "X-Asking-Again": "1" } });
   return new DOMParser().parseFromString(await response.text(), "text/html");
 }
 

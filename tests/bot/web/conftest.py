@@ -8,6 +8,7 @@ import pytest
 from bot.actions import signing_in
 from bot.actions.rights import OPERATOR
 from bot.web.site import dashboard
+from bot.web.visit import ASKING_AGAIN
 from tests.conftest import missing
 from tests.fakes.ports import free_port
 
@@ -37,6 +38,7 @@ class Site:
                 assert response.status == status, text
             if " data-waiting" not in text or path == "/setup":
                 return text
+            headers[ASKING_AGAIN] = "1"
 
     async def post(self, path, data=None, status=200, file=None, **headers):
         if file:
@@ -55,6 +57,12 @@ async def site_of(bot):
         await (site := Site(bot, http)).sign_in()
         yield site
     assert "the dashboard" not in bot.services.health.failures
+
+
+@pytest.fixture(autouse=True)
+def every_read_is_slow(monkeypatch):
+    """As with a great many rows, so that a page takes the same path on a fast machine as on a busy one."""
+    monkeypatch.setattr("bot.web.work.PAGE_WAITS_SECONDS", 0)
 
 
 @pytest.fixture

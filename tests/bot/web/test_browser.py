@@ -179,5 +179,7 @@ async def test_every_page_fits_a_phone_and_names_its_controls(site, page):
     unnamed = "all => all.filter(one => !one.labels.length && !one.ariaLabel).map(one => one.name)"
     for path in PAGES:
         assert (await page.goto(site.address + path)).ok
+        if path != "/setup":  # which waits for its owner
+            await page.wait_for_selector("[data-waiting]", state="detached")
         assert await page.evaluate("document.documentElement.scrollWidth") <= 360, path
         assert not await page.locator("input:not([type=hidden]), select, textarea").evaluate_all(unnamed), path
