@@ -126,7 +126,7 @@ class EngineSettings(Section):
     repetition_penalty: float = Field(0.5, ge=0, le=10)
     """How hard the character is steered away from phrases that it has used before. 0 is off."""
     seed: int | None = None
-    """Set it, and the same chat gets the same replies."""
+    """Set it, and the same chat gets the same replies, if the character is told the same date and time."""
     max_tokens: int = Field(512, ge=8, le=2048)
     """The longest reply. Another model or a server gets 1000, or a quarter of its window if that is less."""
     context_tokens: int = Field(4096, ge=64)

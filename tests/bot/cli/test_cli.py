@@ -16,6 +16,7 @@ from engine.hosting.local import LocalEngines
 from engine.measures import share
 from engine.reader.models import Models
 from engine.research.evaluation.probes import FAILURES
+from engine.research.evaluation.scripts import CLOCK, DAY
 from storage.cipher import new_key
 from tests.conftest import NOWHERE, SMALL_MODEL
 from tests.fakes.ports import free_port
@@ -120,13 +121,15 @@ def test_a_card_is_tried_out_and_read_only_the_first_time(readings):
 
 def test_chat_prints_one_object_a_line_and_a_file_is_only_tried_out(monkeypatch):
     monkeypatch.setenv("STAYTRUE_ENGINES__CHAT__SEED", "1")
-    lines = "What do you do?\r\n\n/whoami\n" + "x" * 9000 + "\n"
+    monkeypatch.setattr("bot.chat.turns.clock_of", lambda *now: CLOCK)  # another minute would be another prompt
+    monkeypatch.setattr("bot.chat.transcript.day_of", lambda *then: DAY)
+    lines = "What did you mend?\r\n\n/whoami\n" + "x" * 9000 + "\n"
     reply, blank, who, refused = map(json.loads, run("chat --json --persona ada.toml", lines).splitlines())
     assert (reply["persona"], blank["text"]) == ("Ada", "")
     assert (reply["first_seconds"] <= reply["seconds"], "first_seconds" in who) == (True, False)
     assert "(owner)" in who["text"]
     assert "too long" in refused["text"]
-    assert json.loads(run("chat --json --persona ada.toml --user other", "What do you do?"))["text"] == reply["text"]
+    assert json.loads(run("chat --json --persona ada.toml --user other", "What did you mend?"))["text"] == reply["text"]
     assert "ada" not in run("persona list")
     assert "2 replies" in run("report --out out")
     assert sorted(path.suffix for path in Path("out").iterdir()) == [".html", ".json"]
