@@ -3,7 +3,7 @@
 import asyncio
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -107,9 +107,8 @@ class CompanyRun:
         """Nothing is recalled, checked or tidied. The guard only says afterwards whether it would have objected."""
         player, character = self._player, request.character
         settings = self._settings.model_copy(update=PLAIN_SETTINGS)
-        scene = Scene(
-            character.name, (), request.history, prose=Prose(system_prompt=_plain_prompt(character, from_card))
-        )
+        undated = tuple(replace(turn, day="") for turn in request.history)
+        scene = Scene(character.name, (), undated, prose=Prose(system_prompt=_plain_prompt(character, from_card)))
         if (key := identity(scene, settings)) not in player.journal:
             async with player.slots:
                 writer = (await player.engines.writer(ENGINE)).changed(**PLAIN_SETTINGS)

@@ -18,6 +18,9 @@ from engine.research.journal import Journal, identity, weights_stamp
 from engine.settings import EngineSettings, HostSettings
 
 ENGINE = "measured"
+# The bot dates each chat and tells the time in each turn. Here it stands still, so that a seed gives the same replies.
+DAY = "Wednesday 14 October 2026"
+CLOCK = f"Now: {DAY}, 18:30."
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,8 @@ def opening(role: Role, user: str, conversation: int, *, group: bool = False) ->
 def asking(request: ReplyRequest, role: Role, user: str, message: str) -> ReplyRequest:
     history = (*request.history, Turn(message, author=user, user=user))
     last = replace(history[-1], lore=role.cue(history))
-    return replace(request, history=(*request.history, last), sender=user, cued_lore=last.lore)
+    dated = tuple(replace(turn, day=DAY) for turn in (*request.history, last))
+    return replace(request, history=dated, sender=user, cued_lore=last.lore, clock=CLOCK)
 
 
 def answered(request: ReplyRequest, reply: Reply) -> ReplyRequest:
@@ -108,7 +112,7 @@ class Player:
     @staticmethod
     def key(request: ReplyRequest, settings: EngineSettings) -> str:
         prose = replace(request.character.prose, states=frozenset())  # a set's order changes from run to run
-        return identity(replace(request, character=replace(request.character, prose=prose)), settings)
+        return identity(replace(request, character=replace(request.character, prose=prose)), request.clock, settings)
 
 
 _REPLY = TypeAdapter(Reply)
